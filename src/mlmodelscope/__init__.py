@@ -1,0 +1,1 @@
+"""From one YAML manifest to a checked prediction, in the right framework version."""

@@ -1,0 +1,3 @@
+from mlmodelscope.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The Python API. Its public names are exported by the top-level package."""

@@ -1,0 +1,1 @@
+"""Where a predictor runs: local environments and Docker."""

@@ -1,0 +1,1 @@
+"""Model and framework manifests: reading, checking, and the built-in catalogue."""

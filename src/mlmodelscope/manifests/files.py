@@ -1,0 +1,27 @@
+"""The files that a model is made of."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from mlmodelscope.manifests.node import Node
+
+Role = Literal["graph", "weights", "features", "extra"]
+
+
+class ExtraFile(Node):
+    path: str = Field(description="A file or folder, joined to `base_url` like `graph_path`.")
+    checksum: str = Field("", description="MD5 or SHA-256, in hex.")
+    name: str = Field("", description="Its name in the model's folder and in `ctx.files`.")
+
+
+class ModelFiles(Node):
+    base_url: str = Field("", description="Put before the graph's, the weights' and the extra paths.")
+    is_archive: bool = Field(False, description="`base_url` is an archive, and the paths name its members.")
+    graph_path: str = Field("", description="The graph, or the whole model.")
+    graph_checksum: str = Field("", description="MD5 or SHA-256, in hex.")
+    weights_path: str = Field("", description="The weights, where they are apart from the graph.")
+    weights_checksum: str = Field("", description="MD5 or SHA-256, in hex.")
+    features_path: str = Field("", description="The labels. Never joined to `base_url`.")
+    features_checksum: str = Field("", description="MD5 or SHA-256, in hex.")
+    extra: tuple[ExtraFile, ...] = Field((), description="Further files and folders that the model needs.")

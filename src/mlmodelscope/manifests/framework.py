@@ -1,0 +1,30 @@
+"""A framework manifest: one version of one framework, and where it runs."""
+
+from pydantic import Field
+
+from mlmodelscope.manifests.node import Node
+
+
+class DeviceImages(Node):
+    cpu: str = Field("", description="The image for CPUs.")
+    gpu: str = Field("", description="The image for GPUs.")
+
+
+class Recipe(Node):
+    adapter: str = Field(description="The name of the adapter that drives the framework.")
+    python: str = Field(description="The Pythons that the packages run on: `3.8`, or `>=3.11,<3.15`.")
+    packages: tuple[str, ...] = Field(description="Requirements that install the framework for CPUs.")
+    gpu_packages: tuple[str, ...] = Field((), description="The same for GPUs. Without them, CPUs only.")
+    exclude_newer: str = Field("", description="Ignore packages published after this date.")
+    index: str = Field("", description="A package index to use besides PyPI.")
+    platforms: tuple[str, ...] = Field(
+        ("linux/amd64",), description="Where the packages install, each as `system/architecture`."
+    )
+    substitute: str = Field("", description="The version really installed, where the index lacks this one.")
+
+
+class FrameworkManifest(Node):
+    name: str = Field(description="The framework's name.")
+    version: str = Field(description="The framework's version.")
+    container: dict[str, DeviceImages] = Field(default_factory=dict, description="Images by architecture.")
+    recipe: Recipe | None = Field(None, description="How to build an environment or an image for it.")

@@ -1,0 +1,55 @@
+"""What a model takes, and how automatic processing prepares it."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+
+from mlmodelscope.manifests.node import Node
+
+ElementType = Literal[
+    "float16", "float32", "float64", "int8", "int16", "int32", "int64",
+    "uint8", "uint16", "uint32", "uint64", "bool", "string",
+]  # fmt: skip
+Layout = Literal["CHW", "HWC"]
+
+
+class InputParameters(Node):
+    input_layer: str | None = Field(None, description="The graph's input: a name, or digits for a position.")
+    element_type: ElementType | None = Field(
+        None, description="The tensor's type. Images default to float32."
+    )
+    dimensions: tuple[int, ...] | None = Field(
+        None, description="For an image: channels, height and width, whatever the layout."
+    )
+    layout: Layout | None = Field(None, description="The order of an image tensor's axes.")
+    color_mode: Literal["RGB", "BGR"] = Field("RGB", description="The order of the tensor's channels.")
+    mean: tuple[float, ...] = Field((0.0,), description="Subtracted from each pixel; in R, G, B order.")
+    scale: tuple[float, ...] = Field((1.0,), description="Divides each pixel after `mean`; in R, G, B order.")
+    pixel_range: Literal["0-255", "0-1"] | None = Field(
+        None, description="The units of `mean` and `scale`. With `0-1`, pixels are first divided by 255."
+    )
+    resize: Literal["stretch", "center_crop", "letterbox"] = Field(
+        "stretch", description="How an image reaches `dimensions`."
+    )
+    shorter_side: PositiveInt | None = Field(
+        None, description="With `center_crop`: the shorter side's length before cropping."
+    )
+    pad_value: int = Field(114, ge=0, le=255, description="With `letterbox`: the grey level of the padding.")
+    max_dimension: PositiveInt | None = Field(
+        None, description="Scale so that the longer side has this length. Overrides `dimensions`."
+    )
+    min_dimension: PositiveInt | None = Field(
+        None, description="Scale so that the shorter side has this length. Overrides `dimensions`."
+    )
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = Field(
+        "bilinear", description="The resampling filter."
+    )
+    decode: Literal["scaled", "exact"] = Field(
+        "scaled", description="`scaled` decodes a large JPEG at a reduced size, at least twice the target."
+    )
+
+
+class Input(Node):
+    type: Literal["image", "text", "raw", "general"] = Field(description="What the caller passes.")
+    description: str = Field("", description="For readers.")
+    parameters: InputParameters = Field(default_factory=InputParameters, description="How it is prepared.")

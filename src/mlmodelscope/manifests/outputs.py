@@ -1,0 +1,54 @@
+"""What a model gives, and how automatic processing decodes it."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat
+
+from mlmodelscope.manifests.inputs import ElementType, Layout
+from mlmodelscope.manifests.node import Node
+
+Modality = Literal[
+    "image_classification",
+    "image_object_detection",
+    "image_semantic_segmentation",
+    "image_instance_segmentation",
+    "image_instance_segmentation_raw",
+    "image_enhancement",
+    "general",
+    "raw",
+]
+
+
+class OutputParameters(Node):
+    output_layer: str | None = Field(
+        None, description="The graph's output: a name, or digits for a position."
+    )
+    probabilities_layer: str | None = Field(None, description="The output that holds scores.")
+    boxes_layer: str | None = Field(None, description="The output that holds boxes.")
+    classes_layer: str | None = Field(None, description="The output that holds each box's class.")
+    masks_layer: str | None = Field(None, description="The output that holds masks.")
+    probabilities_transform: Literal["none", "softmax", "sigmoid"] = Field(
+        "none", description="What turns the scores into probabilities."
+    )
+    label_offset: int = Field(0, description="Added to a class index to find its line in the label file.")
+    element_type: ElementType | None = Field(None, description="For readers.")
+    dimensions: tuple[int, ...] | None = Field(None, description="For readers.")
+    layout: Layout = Field("HWC", description="The order of the axes of an `image` output.")
+    ymin_index: int = Field(0, ge=0, le=3, description="Where a box holds its top edge.")
+    xmin_index: int = Field(1, ge=0, le=3, description="Where a box holds its left edge.")
+    ymax_index: int = Field(2, ge=0, le=3, description="Where a box holds its bottom edge.")
+    xmax_index: int = Field(3, ge=0, le=3, description="Where a box holds its right edge.")
+    scale_width: PositiveFloat = Field(1, description="Divides x, to give a fraction of the tensor's width.")
+    scale_height: PositiveFloat = Field(
+        1, description="Divides y, to give a fraction of the tensor's height."
+    )
+    background_index: int | None = Field(None, description="Boxes of this class are dropped.")
+
+
+class Output(Node):
+    type: str = Field(
+        description="The first output's type picks the decoder: `classification`, `boundingbox`, "
+        "`semanticsegment`, `instancesegment`, `image` or `raw`. With a `postprocess` hook it is for readers."
+    )
+    description: str = Field("", description="For readers.")
+    parameters: OutputParameters = Field(default_factory=OutputParameters, description="How it is decoded.")

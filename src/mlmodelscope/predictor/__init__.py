@@ -1,0 +1,1 @@
+"""Turns inputs into checked results, around workers that run the framework."""

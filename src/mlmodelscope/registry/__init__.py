@@ -1,0 +1,1 @@
+"""The versioned store of manifests, with its HTTP server and client."""

@@ -1,0 +1,1 @@
+"""Chooses a framework version and a container. Does no I/O."""

@@ -1,0 +1,1 @@
+"""Fetches and verifies a model's files, into one cache."""
