@@ -14,7 +14,7 @@ __all__ = ["LATEST", "Range", "Version", "parse_model_version", "parse_range", "
 
 LATEST = "latest"
 
-_MAX_LENGTH = 256
+_MAX_LENGTH = 200
 # A model without a version is `latest`, so it stands above every number that the length limit allows.
 _UNNUMBERED = Version(10**_MAX_LENGTH)
 
