@@ -1,6 +1,7 @@
 """The user's settings, read from `MLMODELSCOPE_*` environment variables."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -20,6 +21,10 @@ class Settings:
     """Never touch the network."""
     mirrors: tuple[tuple[str, str], ...] = ()
     """URL prefixes, each with its replacement."""
+    stall_seconds: float = 20
+    """A connection that is silent for this long is given up and tried again."""
+    unpack_gib: float = 2
+    """An archive may unpack to this size, or to 100 times its own if that is more."""
     registry: str | None = None
     """The URL of a team's registry, used in place of the local one."""
     registry_token: str | None = field(default=None, repr=False)
@@ -31,6 +36,8 @@ class Settings:
             base_image=_variable("BASE_IMAGE") or cls.base_image,
             offline=_switch("OFFLINE"),
             mirrors=tuple(_mirror(pair) for pair in _variable("MIRRORS").split()),
+            stall_seconds=_amount("STALL_SECONDS", cls.stall_seconds),
+            unpack_gib=_amount("UNPACK_GIB", cls.unpack_gib),
             registry=_variable("REGISTRY") or None,
             registry_token=_variable("REGISTRY_TOKEN") or None,
         )
@@ -45,6 +52,19 @@ def _switch(name: str) -> bool:
     if value.lower() not in _SWITCH_VALUES:
         raise SetupError(f"{value!r} is neither 1 nor 0", code="BAD_SETTING", place=f"MLMODELSCOPE_{name}")
     return _SWITCH_VALUES[value.lower()]
+
+
+def _amount(name: str, default: float) -> float:
+    value = _variable(name)
+    if not value:
+        return default
+    if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", value) or not float(value):
+        raise SetupError(
+            f"{value!r} is not a number above 0 and below a million",
+            code="BAD_SETTING",
+            place=f"MLMODELSCOPE_{name}",
+        )
+    return float(value)
 
 
 def _mirror(pair: str) -> tuple[str, str]:

@@ -1,0 +1,114 @@
+"""Files kept under their SHA-256, and the stamps that vouch for them without reading them."""
+
+import errno
+import hashlib
+import os
+import shutil
+import stat
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+# Any write moves a file's time off this one, however coarse the file system's clock.
+_SEALED_TIME = (946_684_800, 946_684_800)
+_READ_ONLY = 0o444
+_NO_HARD_LINKS = {errno.EMLINK, errno.EPERM, errno.EXDEV, errno.ENOTSUP, errno.ENOSYS}
+
+
+@cache
+def boot_id() -> str:
+    """Changes when the machine restarts, which is when unflushed writes can be lost. Linux only."""
+    path = Path("/proc/sys/kernel/random/boot_id")
+    return path.read_text().strip() if path.exists() else ""
+
+
+def hash_file(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()
+
+
+class Blobs:
+    """A stamp holds a file's size and times as they were when its hash was last known to be right.
+
+    Flushing a large file takes longer than fetching it, so a new file's stamp also names the current
+    boot. After a restart the file is hashed once more, and its stamp then holds for good.
+    """
+
+    def __init__(self, folder: Path, stamps: Path) -> None:
+        self.folder = folder
+        self.stamps = stamps
+
+    def path(self, sha256: str) -> Path:
+        return self.folder / sha256
+
+    def has(self, sha256: str) -> bool:
+        return self.is_intact(self.path(sha256), sha256)
+
+    def is_intact(self, path: Path, sha256: str, *, rehash: bool = False) -> bool:
+        """Whether a blob, or a link to it or a copy of it, still has that hash."""
+        try:
+            status = path.lstat()
+            if not stat.S_ISREG(status.st_mode):
+                return False
+            stamp = self._stamp_path(sha256, status)
+            with suppress(FileNotFoundError):
+                if not rehash and stamp.read_bytes() in (_stamp(status, ""), _stamp(status, boot_id())):
+                    return True
+            if hash_file(path) != sha256:
+                stamp.unlink(missing_ok=True)
+                return False
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return False
+        self._seal(path, sha256, flush=True)
+        return True
+
+    def adopt(self, source: Path, sha256: str) -> None:
+        """Moves a verified file in."""
+        if self.has(sha256):
+            return
+        source.replace(self.path(sha256))
+        self._seal(self.path(sha256), sha256, flush=False)
+
+    def place(self, sha256: str, target: Path, *, copy: bool) -> None:
+        """Makes a real file at `target`, which must not exist."""
+        if copy or not _link(self.path(sha256), target):
+            target.touch(exist_ok=False)
+            shutil.copyfile(self.path(sha256), target)
+        self._seal(target, sha256, flush=False)
+
+    def restamp(self, path: Path, sha256: str) -> None:
+        """For an intact file that we have just renamed."""
+        self._seal(path, sha256, flush=False)
+
+    def _seal(self, path: Path, sha256: str, *, flush: bool) -> None:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            status = os.fstat(descriptor)
+            # Each change moves the change time, and so voids the stamp that another process is reading.
+            if (stat.S_IMODE(status.st_mode), status.st_mtime) != (_READ_ONLY, _SEALED_TIME[1]):
+                os.fchmod(descriptor, _READ_ONLY)
+                os.utime(descriptor, _SEALED_TIME)
+                status = os.fstat(descriptor)
+            boot = "" if flush else boot_id()
+            if not boot:
+                os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+        self._stamp_path(sha256, status).write_bytes(_stamp(status, boot))
+
+    def _stamp_path(self, sha256: str, status: os.stat_result) -> Path:
+        return self.stamps / f"{sha256}-{status.st_ino}"
+
+
+def _stamp(status: os.stat_result, boot: str) -> bytes:
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {boot}\n".encode()
+
+
+def _link(source: Path, target: Path) -> bool:
+    try:
+        target.hardlink_to(source)
+    except OSError as error:
+        if error.errno in _NO_HARD_LINKS:
+            return False
+        raise
+    return True

@@ -1,0 +1,82 @@
+"""Where a URL is really fetched from, once the user's mirrors have had their say."""
+
+import importlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, cast
+from urllib.parse import unquote
+
+from mlmodelscope.errors import FetchError
+from mlmodelscope.manifests import urls
+from mlmodelscope.resources.content import Content
+from mlmodelscope.resources.job import Job
+from mlmodelscope.resources.run import Run
+from mlmodelscope.settings import Settings
+
+
+class Source(Protocol):
+    def fetch(self, job: Job) -> Content: ...
+
+    def check(self, url: str, run: Run) -> None: ...
+
+
+@dataclass(frozen=True)
+class Route:
+    url: str
+    is_mirrored: bool = False
+
+    @property
+    def needs_network(self) -> bool:
+        return not urls.is_on_this_machine(self.url)
+
+    def source(self) -> Source:
+        """Imported only now, since each source brings a heavy library."""
+        kind = urls.source_kind(self.url)
+        if kind == "unknown":
+            raise FetchError(
+                "this kind of URL is not supported",
+                code="BAD_URL",
+                place=urls.public_url(self.url),
+                hint="Use http(s)://, s3://, git::, hf:// or a path, or map it to one in MLMODELSCOPE_MIRRORS.",
+            )
+        return cast(Source, importlib.import_module(f"mlmodelscope.resources.sources.{kind}"))
+
+
+def rewrite(url: str, settings: Settings) -> Route:
+    """The longest prefix wins. It must end where a host or a path segment does."""
+    for prefix, replacement in sorted(settings.mirrors, key=lambda mirror: -len(mirror[0])):
+        rest = url.removeprefix(prefix)
+        if rest == url or not (prefix.endswith(("/", ":")) or rest[:1] in ("", "/", "?", "@")):
+            continue
+        if ".." in re.split(r"[/\\?]", unquote(rest)):
+            raise FetchError("`..` would lead out of the mirror", code="BAD_URL", place=urls.public_url(url))
+        if rest.startswith("@"):
+            # A revision after a repository's name; after a bare host it would name another host.
+            if not (prefix.count("/") > 2 and replacement.count("/") > 2):
+                continue
+            return Route(replacement + rest, is_mirrored=True)
+        return Route(_joined(replacement, rest), is_mirrored=True)
+    return Route(url)
+
+
+def _joined(replacement: str, rest: str) -> str:
+    if urls.source_kind(replacement) == "local":
+        folder = Path(urls.local_path(replacement)).expanduser().absolute()
+        return str(folder / unquote(rest.partition("?")[0]).lstrip("/"))
+    if replacement.endswith(("://", ":")) or rest[:1] in ("", "?"):
+        return replacement + rest
+    if urls.source_kind(replacement) == "s3" and "://" in replacement[:5]:
+        rest = unquote(rest)
+    base, mark, query = replacement.partition("?")
+    joined = f"{base.rstrip('/')}/{rest.removeprefix('/')}"
+    return joined + ("&" if mark and "?" in joined else mark) + query
+
+
+def offline_error(url: str, cause: str) -> FetchError:
+    return FetchError(
+        cause,
+        code="OFFLINE",
+        place=urls.public_url(url),
+        hint="Run it once without --offline (or MLMODELSCOPE_OFFLINE), or name a local folder as its mirror.",
+    )
