@@ -1,5 +1,7 @@
 """A framework manifest: one version of one framework, and where it runs."""
 
+from typing import ClassVar
+
 from pydantic import Field
 
 from mlmodelscope.manifests.node import Node
@@ -11,6 +13,9 @@ class DeviceImages(Node):
 
 
 class Recipe(Node):
+    closed = True
+    spellings: ClassVar[dict[str, str]] = {"exclude-newer": "exclude_newer", "gpu-packages": "gpu_packages"}
+
     adapter: str = Field(description="The name of the adapter that drives the framework.")
     python: str = Field(description="The Pythons that the packages run on: `3.8`, or `>=3.11,<3.15`.")
     packages: tuple[str, ...] = Field(description="Requirements that install the framework for CPUs.")

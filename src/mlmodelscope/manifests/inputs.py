@@ -1,6 +1,6 @@
 """What a model takes, and how automatic processing prepares it."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
@@ -14,6 +14,13 @@ Layout = Literal["CHW", "HWC"]
 
 
 class InputParameters(Node):
+    closed = True
+    spellings: ClassVar[dict[str, str]] = {
+        "layer_name": "input_layer",
+        "color_space": "color_mode",
+        "std": "scale",
+    }
+
     input_layer: str | None = Field(None, description="The graph's input: a name, or digits for a position.")
     element_type: ElementType | None = Field(
         None, description="The tensor's type. Images default to float32."
@@ -47,6 +54,16 @@ class InputParameters(Node):
     decode: Literal["scaled", "exact"] = Field(
         "scaled", description="`scaled` decodes a large JPEG at a reduced size, at least twice the target."
     )
+    keep_aspect_ratio: bool | None = Field(
+        None, description="For readers: `max_dimension` and `min_dimension` always keep it."
+    )
+    input_type: str = Field("", description="For readers: whether a `raw` input is a `scalar` or a `slice`.")
+    url: str = Field("", description="For readers: sample values of a `raw` input.")
+
+    # Fields that are excluded from dumps are only ever written. Loading moves or drops their values.
+    crop_method: str = Field("", exclude=True, description="Has no effect. Use `resize`.")
+    crop_ratio: float | None = Field(None, exclude=True, description="Has no effect. Use `shorter_side`.")
+    crop_dimensions: tuple[int, ...] = Field((), exclude=True, description="Has no effect. Use `dimensions`.")
 
 
 class Input(Node):

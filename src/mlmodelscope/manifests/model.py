@@ -1,5 +1,7 @@
 """The one internal form of a model manifest, whichever generation it was written in."""
 
+from typing import ClassVar
+
 from pydantic import Field, PositiveInt
 
 from mlmodelscope.manifests.files import ModelFiles
@@ -15,6 +17,8 @@ class FrameworkRequirement(Node):
 
 
 class Manifest(Node):
+    spellings: ClassVar[dict[str, str]] = {"output": "outputs"}
+
     name: str = Field(description="The model's name.")
     version: str = Field("latest", description="The model's own version.")
     framework: FrameworkRequirement = Field(description="What runs the model.")

@@ -1,6 +1,6 @@
 """What a model gives, and how automatic processing decodes it."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field, PositiveFloat
 
@@ -18,8 +18,13 @@ Modality = Literal[
     "raw",
 ]
 
+DECODED_TYPES = ("classification", "boundingbox", "semanticsegment", "instancesegment", "image", "raw")
+
 
 class OutputParameters(Node):
+    closed = True
+    spellings: ClassVar[dict[str, str]] = {"layer_name": "probabilities_layer"}
+
     output_layer: str | None = Field(
         None, description="The graph's output: a name, or digits for a position."
     )
@@ -43,6 +48,9 @@ class OutputParameters(Node):
         1, description="Divides y, to give a fraction of the tensor's height."
     )
     background_index: int | None = Field(None, description="Boxes of this class are dropped.")
+
+    features_url: str = Field("", exclude=True, description="The same as `model.features_path`.")
+    features_checksum: str = Field("", exclude=True, description="The same as `model.features_checksum`.")
 
 
 class Output(Node):

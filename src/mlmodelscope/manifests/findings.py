@@ -1,0 +1,66 @@
+"""What is wrong with a manifest, and where."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from mlmodelscope.errors import ManifestError
+
+Level = Literal["error", "warning"]
+
+_SHOWN_WIDTH = 160
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One mistake. An error stops the manifest from loading; a warning does not."""
+
+    level: Level
+    code: str
+    message: str
+    hint: str
+    """How to mend it."""
+    path: str
+    """The manifest, or its hooks file."""
+    line: int = 1
+    column: int = 1
+    source: str = ""
+    """The text of that line."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}:{self.column}"
+
+    def __str__(self) -> str:
+        return _printable(f"{self.place}: {self.level} [{self.code}] {self.message}") + self.details()
+
+    def details(self) -> str:
+        """The source line with a mark under the column, then the fix; each after a line break."""
+        lines = []
+        if self.source.strip():
+            start = max(0, self.column - _SHOWN_WIDTH)
+            shown = self.source[start : start + _SHOWN_WIDTH].rstrip()
+            lines += [f"{self.line:>5} | {shown}", f"{'':>5} | {'^':>{self.column - start}}"]
+        if self.hint:
+            lines.append(f"{'':>5} = {self.hint}")
+        return "".join(f"\n{_printable(line)}" for line in lines)
+
+    def to_json(self) -> dict[str, str | int]:
+        message = f"{self.message}; {self.hint}" if self.hint else self.message
+        return {**vars(self), "message": message, "source": self.source[:1000]}
+
+
+class InvalidManifestError(ManifestError):
+    """A manifest that cannot load. It takes its code and place from the first of its `findings`."""
+
+    def __init__(self, findings: Sequence[Finding]) -> None:
+        first, *others = self.findings = tuple(findings)
+        hint = first.details() + "".join(f"\n{finding}" for finding in others)
+        super().__init__(
+            _printable(first.message), code=first.code, place=first.place, hint=hint.removeprefix("\n")
+        )
+
+
+def _printable(line: str) -> str:
+    # A manifest's text must not reach the terminal as escape sequences.
+    return line if line.isprintable() else "".join(c if c.isprintable() else " " for c in line)

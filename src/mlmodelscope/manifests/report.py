@@ -1,0 +1,77 @@
+"""Collects one manifest's findings, and knows where each of its keys was written."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from yaml.reader import Reader, ReaderError
+
+from mlmodelscope.manifests.findings import Finding, Level
+from mlmodelscope.manifests.tree import Element, Scalar
+
+KeyPath = tuple[str | int, ...]
+"""A place in the internal form, such as `("inputs", 0, "type")`."""
+
+
+class Written(NamedTuple):
+    key: Scalar | None
+    """None for the document and for a list's items."""
+    value: Element
+
+
+class Report:
+    def __init__(self, text: bytes, location: str) -> None:
+        self.text = text
+        self.location = location
+        self.findings: list[Finding] = []
+        self.written: dict[KeyPath, Written] = {}
+        self._refused: set[KeyPath] = set()
+
+    @cached_property
+    def lines(self) -> list[str]:
+        try:
+            text = Reader(self.text).buffer.removesuffix("\0")
+        except ReaderError:
+            text = self.text.decode(errors="replace")
+        return text.removeprefix("\ufeff").splitlines()
+
+    def source(self, line: int) -> str:
+        return self.lines[line - 1] if line <= len(self.lines) else ""
+
+    def add(self, level: Level, code: str, line: int, column: int, message: str, hint: str = "") -> None:
+        self.findings.append(
+            Finding(level, code, message, hint, self.location, line, column, self.source(line))
+        )
+
+    def error(self, code: str, path: KeyPath, message: str, hint: str = "") -> None:
+        self._add_at("error", code, path, message, hint)
+
+    def warning(self, code: str, path: KeyPath, message: str, hint: str = "") -> None:
+        self._add_at("warning", code, path, message, hint)
+
+    def refuse(self, code: str, path: KeyPath, message: str, hint: str = "") -> None:
+        """An error that makes a value unusable, so that nothing more is said about it."""
+        self.error(code, path, message, hint)
+        self.silence(path)
+
+    def silence(self, path: KeyPath) -> None:
+        self._refused.add(path)
+
+    def is_refused(self, path: KeyPath) -> bool:
+        return bool(self._refused) and any(path[:end] in self._refused for end in range(len(path) + 1))
+
+    def spelling(self, path: KeyPath) -> str:
+        """The key as its author wrote it. A list's item goes by the list's key."""
+        while path and isinstance(path[-1], int):
+            path = path[:-1]
+        key = self.written[path].key if path in self.written else None
+        return key.text if key else str(path[-1]) if path else "the manifest"
+
+    def _add_at(self, level: Level, code: str, path: KeyPath, message: str, hint: str) -> None:
+        if self.is_refused(path):
+            return
+        nearest = path
+        while nearest not in self.written:
+            nearest = nearest[:-1]
+        key, value = self.written[nearest]
+        at = key if key and (nearest != path or key.line != value.line) else value
+        self.add(level, code, at.line, at.column, message, hint)
