@@ -16,6 +16,8 @@ class Origin:
     """A path, URL or registry reference, for messages."""
     folder: Path | None = None
     """Where relative paths start. Only a `file` manifest may name anything on this machine outside it."""
+    added_from: Path | None = None
+    """For a `registry` manifest, the file that it was added from."""
 
 
 @dataclass(frozen=True)

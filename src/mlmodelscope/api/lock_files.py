@@ -1,0 +1,53 @@
+"""Reads and writes lock files, and checks local files against them."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from mlmodelscope.api.finding import PathLike
+from mlmodelscope.errors import ResolutionError
+from mlmodelscope.manifests import urls
+from mlmodelscope.progress import SILENT, Reporter
+from mlmodelscope.resolver.lock import Lock
+from mlmodelscope.resolver.locked import LockedResolver
+from mlmodelscope.resolver.resolution import Resolution
+from mlmodelscope.settings import Settings
+
+
+def read_lock(path: PathLike) -> Lock:
+    try:
+        text = Path(path).read_bytes()
+    except FileNotFoundError:
+        raise ResolutionError(
+            "there is no such lock file",
+            code="NOT_LOCKED",
+            place=os.fspath(path),
+            hint="Make one with `modelscope lock MODEL`, or name another with --lockfile.",
+        ) from None
+    return Lock.parse(text, os.fspath(path))
+
+
+def locked_resolver(path: PathLike) -> LockedResolver:
+    return LockedResolver(read_lock(path), os.fspath(path))
+
+
+def write_lock(lock: Lock, path: Path) -> None:
+    path = path.resolve()
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        partial.write_text(json.dumps(lock.to_json(), indent=2) + "\n", encoding="ascii")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def verify_local_files(resolution: Resolution, settings: Settings, reporter: Reporter = SILENT) -> None:
+    """Checks the files beside a manifest against their hashes, as fetching would, with no download."""
+    local = [
+        replace(each, role="extra") for each in resolution.resources if urls.source_kind(each.url) == "local"
+    ]
+    if local and resolution.model.origin.kind == "file":
+        from mlmodelscope.resources.model_folder import fetch_model
+
+        fetch_model(local, settings, reporter, to_run=False).close()

@@ -1,0 +1,209 @@
+"""Pins the whole answer for models in a lock file."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock
+
+from mlmodelscope.api.finding import PathLike, as_paths
+from mlmodelscope.api.lock_files import read_lock, write_lock
+from mlmodelscope.api.resolving import resolve
+from mlmodelscope.containers.packages import compile_packages
+from mlmodelscope.errors import SetupError
+from mlmodelscope.manifests import urls
+from mlmodelscope.manifests.entries import Entry, normalize_name
+from mlmodelscope.manifests.resources import Resource
+from mlmodelscope.platforms import CONTAINER_SYSTEM, host_platform, parse_platform, target_platform
+from mlmodelscope.progress import SILENT, Reporter
+from mlmodelscope.resolver.frameworks import recipe_platforms
+from mlmodelscope.resolver.lock import (
+    Lock,
+    LockedContainer,
+    LockedFile,
+    LockedFramework,
+    LockedModel,
+    LockedPlatform,
+    hooks_digest,
+    supersedes,
+)
+from mlmodelscope.resolver.locked import image_repository
+from mlmodelscope.resolver.resolution import BUILT_IMAGE_PREFIX, Resolution
+from mlmodelscope.resources.model_folder import fetch_model
+from mlmodelscope.settings import Settings
+
+
+def lock(
+    models: PathLike | Sequence[PathLike],
+    path: PathLike = "modelscope.lock",
+    *,
+    platforms: Sequence[str] = (),
+    frameworks: PathLike | Sequence[PathLike] | None = None,
+    framework_container: bool = False,
+    settings: Settings | None = None,
+    reporter: Reporter = SILENT,
+) -> list[LockedModel]:
+    """Resolves and fetches the models, and pins the answers in the file at `path`. Its other models stay.
+
+    Each of `platforms` is `system/architecture[/device]`. Without any, a model keeps those that it was locked
+    for, and a new one gets this machine's. The other arguments are `resolve`'s. No manifest's code is run.
+    """
+    settings = settings or Settings.from_environment()
+    path = Path(path)
+    earlier = read_lock(path) if path.exists() else Lock.of([])
+    locker = _Locker(path, frameworks, framework_container, settings, reporter)
+    pins: dict[str, LockedModel] = {}
+    for model in [models] if isinstance(models, str | os.PathLike) else models:
+        for pin in locker.pin_model(model, platforms, earlier):
+            pins.setdefault(pin.manifest_sha256, pin)
+    settings.home.mkdir(parents=True, exist_ok=True)
+    # Read again, since another process may have locked its own models meanwhile.
+    with FileLock(settings.home / "lock-files.lock"):
+        current = read_lock(path) if path.exists() else earlier
+        write_lock(current.updated(list(pins.values())), path)
+    for old in current.models:
+        kept = [name for pin in pins.values() if supersedes(pin, old) for name in pin.platforms]
+        if kept and (dropped := sorted(old.platforms.keys() - kept)):
+            reporter.note(f"{old.entry.reference} is no longer locked for {', '.join(dropped)}.")
+    return list(pins.values())
+
+
+class _Locker:
+    def __init__(
+        self,
+        path: Path,
+        frameworks: PathLike | Sequence[PathLike] | None,
+        framework_container: bool,
+        settings: Settings,
+        reporter: Reporter,
+    ) -> None:
+        self._path = path
+        self._frameworks = None if frameworks is None else as_paths(frameworks)
+        self._framework_container = framework_container
+        self._settings = settings
+        self._reporter = reporter
+        self._digest = cache(self._find_digest)
+        self._packages: dict[object, tuple[str, ...]] = {}
+
+    def pin_model(self, model: PathLike, platforms: Sequence[str], earlier: Lock) -> list[LockedModel]:
+        """One pin for each variant that wins on some platform."""
+        requests = self._requests(model)
+        before = [name for pin in earlier.models if pin.requested in requests for name in pin.platforms]
+        usual = [str(target_platform()), str(host_platform())]
+        pins: dict[bytes, LockedModel] = {}
+        for platform in sorted(set(map(parse_platform, platforms or before or usual)), key=str):
+            resolution = resolve(
+                model,
+                system=platform.system,
+                arch=platform.arch,
+                device=platform.device,
+                frameworks=self._frameworks,
+                framework_container=self._framework_container,
+                settings=self._settings,
+                reporter=self._reporter,
+            )
+            document = resolution.model
+            if document.text not in pins:
+                requested = requests[document.origin.kind in ("file", "url")]
+                pins[document.text] = self._pin_manifest(resolution, requested)
+            pins[document.text].platforms[str(platform)] = self._pin_platform(resolution)
+        return list(pins.values())
+
+    def _requests(self, model: PathLike) -> tuple[str, str]:
+        """How the lock writes this request if it is a name, and if it is a path or URL."""
+        text = os.fspath(model)
+        if not urls.is_relative(text):
+            return "", urls.public_url(text)
+        name, at, versions = text.partition("@")
+        return normalize_name(name) + at + versions, os.path.relpath(text, self._path.absolute().parent)
+
+    def _pin_manifest(self, resolution: Resolution, requested: str) -> LockedModel:
+        entry = Entry.of(resolution.model)
+        return LockedModel(
+            requested=requested,
+            name=entry.name,
+            version=entry.version,
+            framework=entry.framework,
+            constraint=entry.constraint,
+            manifest_sha256=entry.sha256,
+            hooks_sha256=hooks_digest(resolution.model),
+            files=self._pin_files(resolution.resources),
+            platforms={},
+        )
+
+    def _pin_files(self, resources: Sequence[Resource]) -> tuple[LockedFile, ...]:
+        with fetch_model(resources, self._settings, self._reporter, to_run=False) as folder:
+            return tuple(
+                LockedFile(
+                    role=resource.role,
+                    name=resource.name,
+                    url="" if urls.is_on_this_machine(resource.url) else resource.url,
+                    commit=file.commit,
+                    sha256=file.archive_sha256 or file.sha256,
+                )
+                for resource, file in zip(resources, folder.files, strict=True)
+            )
+
+    def _pin_platform(self, resolution: Resolution) -> LockedPlatform:
+        container, framework = resolution.container, Entry.of(resolution.framework)
+        pinned = None
+        if resolution.platform.system == CONTAINER_SYSTEM:
+            pinned = LockedContainer(
+                image=container.image, source=container.source, digest=self._digest(container.image)
+            )
+        return LockedPlatform(
+            framework=LockedFramework(version=framework.version, manifest_sha256=framework.sha256),
+            container=pinned,
+            packages=self._pin_packages(resolution),
+        )
+
+    def _pin_packages(self, resolution: Resolution) -> tuple[str, ...] | None:
+        framework, platform = resolution.framework.manifest, resolution.platform
+        requirements = tuple(sorted(resolution.model.hooks.packages))
+        if not framework.recipe or platform not in recipe_platforms(framework):
+            if requirements:
+                self._reporter.note(
+                    f"{framework.name} {framework.version} has no recipe for {platform}, "
+                    f"so the lock cannot pin {', '.join(requirements)}."
+                )
+            return None
+        key = framework.recipe, requirements, platform
+        if key not in self._packages:
+            with self._reporter.task(f"Pinning the packages of {framework.name} {framework.version}"):
+                self._packages[key] = compile_packages(
+                    framework.recipe, requirements, platform, self._settings
+                )
+        return self._packages[key]
+
+    def _find_digest(self, image: str) -> str:
+        if image.startswith(BUILT_IMAGE_PREFIX) or "@" in image:
+            return image.partition("@")[2]
+        from mlmodelscope.containers.docker_engine import Engine, reporting
+
+        try:
+            with closing(Engine()) as engine, reporting("its registry did not give one"):
+                # The copy on this machine is what runs here, even if its tag has since moved.
+                if engine.find_image(image):
+                    known = engine.api.inspect_image(image)["RepoDigests"] or []
+                    digests = [each for each in known if _same_repository(each, image)]
+                    if digests:
+                        return str(digests[0].partition("@")[2])
+                    reason = "it was made here and never pushed"
+                elif self._settings.offline:
+                    reason = "it is not on this machine, and offline mode is on"
+                else:
+                    return str(engine.api.inspect_distribution(image)["Descriptor"]["digest"])
+        except SetupError as error:
+            reason = error.cause
+        self._reporter.note(f"The lock names the image {image} without a digest: {reason}")
+        return ""
+
+
+def _same_repository(one: str, other: str) -> bool:
+    """Docker leaves its default registry out of the names that it reports."""
+    short = (
+        image_repository(name).removeprefix("docker.io/").removeprefix("library/") for name in (one, other)
+    )
+    return len(set(short)) == 1

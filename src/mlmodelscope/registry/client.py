@@ -1,0 +1,216 @@
+"""A team's registry, reached over HTTP. It offers what the local store does."""
+
+import base64
+import hashlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+from urllib.parse import urlencode
+
+import requests
+from pydantic import ValidationError
+
+from mlmodelscope.access import check_token
+from mlmodelscope.errors import RegistryError, SetupError
+from mlmodelscope.manifests import urls
+from mlmodelscope.manifests.entries import Entry, Query, normalize_name
+from mlmodelscope.progress import SILENT, Advance, Reporter
+from mlmodelscope.registry import messages
+from mlmodelscope.registry.blobs import CHUNK_BYTES, Blobs, read_chunks
+from mlmodelscope.registry.records import Outcome, Record, Submission
+from mlmodelscope.settings import Settings
+
+TOKEN_SETTING = "MLMODELSCOPE_REGISTRY_TOKEN"
+
+_READ_TIMEOUTS = (10, 60)
+_WRITE_TIMEOUTS = (10, 600)
+
+Reply = TypeVar("Reply", bound=messages.Message)
+
+
+class Client:
+    """Keeps its last answer to each look-up by name, and every file, for use offline."""
+
+    kind: Literal["registry", "remote"] = "remote"
+
+    def __init__(self, url: str, settings: Settings, reporter: Reporter = SILENT) -> None:
+        self._url = url.rstrip("/")
+        self._place = urls.public_url(self._url)
+        if not url.lower().startswith(("http://", "https://")):
+            raise SetupError(
+                "a registry's URL starts with http:// or https://", code="BAD_SETTING", place=self._place
+            )
+        self._copies = settings.home / "remotes" / hashlib.sha256(self._url.encode()).hexdigest()[:16]
+        self.blobs = Blobs(self._copies)
+        self._offline = settings.offline
+        self._told_offline = False
+        self._reporter = reporter
+        self._token = settings.registry_token
+        self._session = requests.Session()
+        if self._token:
+            check_token(self._token, TOKEN_SETTING)
+            self._session.auth = self._sign
+
+    def close(self) -> None:
+        self._session.close()
+
+    def entries(self, query: Query) -> Iterator[Entry]:
+        filters = {
+            "kind": query.kind,
+            "name": normalize_name(query.name),
+            "framework": query.framework,
+            "task": query.task,
+            "text": query.text,
+            "hidden": query.hidden,
+            "limit": messages.MAX_PAGE_SIZE,
+        }
+        after: int | None = 0
+        while after is not None:
+            given = {key: value for key, value in {**filters, "after": after}.items() if value}
+            path = f"/v1/manifests?{urlencode(given, errors='replace')}"
+            page = self._look_up(path, messages.Page, keep=bool(query.name))
+            yield from (Entry(**vars(item), origin=self.kind) for item in page.items)
+            if page.next is not None and page.next <= after:
+                raise self._not_a_registry()
+            after = page.next
+
+    def record(self, sha256: str) -> Record:
+        record = self._look_up(f"/v1/manifests/{sha256}", messages.StoredManifest, keep=True).to_record()
+        if hashlib.sha256(record.text).hexdigest() != sha256:
+            raise RegistryError(
+                f"the manifest {sha256} arrived with other text", code="CHECKSUM_MISMATCH", place=self._place
+            )
+        return record
+
+    def blob(self, sha256: str) -> Path:
+        path = self.blobs.path(sha256)
+        if not path.is_file():
+            with self._call("GET", f"/v1/blobs/{sha256}", stream=True) as response:
+                length = response.headers.get("Content-Length", "")
+                total = int(length) if length.isdecimal() else None
+                with (
+                    self._reporter.task("Downloading from the registry", total, "B") as advance,
+                    self.blobs.writer(sha256) as write,
+                ):
+                    for chunk in response.iter_content(CHUNK_BYTES):
+                        write(chunk)
+                        advance(len(chunk))
+        return path
+
+    def add(self, submissions: Sequence[Submission], sources: Mapping[str, Path]) -> list[Outcome]:
+        sizes = {sha256: source.stat().st_size for sha256, source in sources.items()}
+        # Asked even without files, so that a wrong token is refused before anything large is sent.
+        missing = self._post("/v1/blobs/missing", {"sizes": sizes}, messages.Missing).missing
+        wanted = [sha256 for sha256 in missing if sha256 in sources]
+        with self._reporter.task("Uploading files", sum(sizes[sha256] for sha256 in wanted), "B") as advance:
+            for sha256 in wanted:
+                with self._call("PUT", f"/v1/blobs/{sha256}", data=_counted(sources[sha256], advance)):
+                    pass
+        manifests = [
+            {
+                "text": base64.b64encode(submission.record.text).decode(),
+                "files": dict(submission.record.files),
+                "label": submission.place.encode(errors="replace").decode(),
+            }
+            for submission in submissions
+        ]
+        with self._reporter.task("Publishing"):
+            outcomes = self._post("/v1/manifests", {"manifests": manifests}, messages.Outcomes).outcomes
+        if len(outcomes) != len(submissions):
+            raise self._not_a_registry()
+        return outcomes
+
+    def remove(self, sha256: str) -> None:
+        with self._call("DELETE", f"/v1/manifests/{sha256}"):
+            pass
+
+    def _look_up(self, path: str, form: type[Reply], *, keep: bool) -> Reply:
+        copy = self._copies / "answers" / hashlib.sha256(path.encode()).hexdigest()
+        if self._offline and copy.is_file():
+            if not self._told_offline:
+                self._reporter.note(f"offline: using the last answers of {self._place}")
+                self._told_offline = True
+            return self._parse(copy.read_bytes(), form)
+        with self._call("GET", path) as response:
+            reply = self._parse(response.content, form)
+        if keep:
+            # The answer is good even where it cannot be kept, as in a read-only home.
+            with suppress(OSError):
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                partial = copy.with_suffix(f".{os.urandom(8).hex()}")
+                partial.write_bytes(response.content)
+                partial.replace(copy)
+        return reply
+
+    def _post(self, path: str, body: object, form: type[Reply]) -> Reply:
+        with self._call("POST", path, json=body) as response:
+            return self._parse(response.content, form)
+
+    @contextmanager
+    def _call(self, method: str, path: str, **options: Any) -> Iterator[requests.Response]:
+        if self._offline:
+            raise RegistryError(
+                "this needs the registry, and the network is switched off",
+                code="OFFLINE",
+                place=self._place,
+                hint="Run it once without --offline.",
+            )
+        timeouts = _READ_TIMEOUTS if method == "GET" else _WRITE_TIMEOUTS
+        try:
+            with self._session.request(
+                method, self._url + path, timeout=timeouts, allow_redirects=False, **options
+            ) as response:
+                if response.status_code >= 300:
+                    raise self._refusal(response)
+                yield response
+        except requests.RequestException as error:
+            raise RegistryError(
+                f"the registry cannot be reached: {_root_cause(error)}",
+                code="REGISTRY_UNREACHABLE",
+                place=self._place,
+                hint="Check the URL. With --offline, this machine uses the last answers that it got.",
+            ) from None
+
+    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self._token}"
+        return request
+
+    def _parse(self, body: bytes, form: type[Reply]) -> Reply:
+        try:
+            return form.model_validate_json(body)
+        except ValidationError:
+            raise self._not_a_registry() from None
+
+    def _refusal(self, response: requests.Response) -> RegistryError:
+        try:
+            fault = messages.Failure.model_validate_json(response.content).error
+        except ValidationError:
+            moved = response.headers.get("Location")
+            detail = f", pointing to {urls.public_url(moved)}" if moved else ""
+            return self._not_a_registry(f"HTTP {response.status_code}{detail}")
+        return RegistryError(fault.message, code=fault.code)
+
+    def _not_a_registry(self, answer: str = "something else") -> RegistryError:
+        return RegistryError(
+            f"expected a registry's reply, but got {answer}",
+            place=self._place,
+            hint="Give the URL that `modelscope registry serve` printed.",
+        )
+
+
+def _counted(path: Path, advance: Advance) -> Iterator[bytes]:
+    for chunk in read_chunks(path):
+        yield chunk
+        advance(len(chunk))
+
+
+def _root_cause(error: BaseException) -> str:
+    while error.__context__:
+        error = error.__context__
+    return (
+        str(error)
+        if isinstance(error, OSError) and not isinstance(error, requests.RequestException)
+        else type(error).__name__
+    )

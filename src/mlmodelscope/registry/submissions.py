@@ -1,0 +1,129 @@
+"""Reads the manifests that are about to be added, and hashes the files that they name."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mlmodelscope.errors import ModelscopeError, RegistryError
+from mlmodelscope.manifests import urls
+from mlmodelscope.manifests.documents import FrameworkDocument, ModelDocument, Origin
+from mlmodelscope.manifests.entries import Entry
+from mlmodelscope.manifests.loading import load_file, manifest_files
+from mlmodelscope.manifests.resources import Resource, list_resources
+from mlmodelscope.progress import Reporter
+from mlmodelscope.registry.records import Record, Submission, named_paths, stored_path, with_stored_paths
+
+_NEVER_STORED = {".git", ".DS_Store", "__pycache__"}
+_MAX_FAULTS_SHOWN = 20
+
+
+class Collector:
+    """Gathers `submissions`, and in `sources` a path for each SHA-256 that they name."""
+
+    def __init__(self, *, confined: bool) -> None:
+        """When `confined`, no file is taken from outside the folders that the user named."""
+        self.submissions: list[Submission] = []
+        self.sources: dict[str, Path] = {}
+        self._confined = confined
+        self._digests: dict[tuple[Path, str], str] = {}
+
+    def collect(self, paths: Sequence[Path], reporter: Reporter) -> None:
+        files = manifest_files(paths)
+        roots = {(path if path.is_dir() else path.parent).resolve() for path in paths}
+        failed: dict[Path, ModelscopeError] = {}
+        with reporter.task("Reading manifests", len(files), "manifests") as advance:
+            for file in files:
+                try:
+                    self.submissions.append(self._submission(load_file(file), roots))
+                except ModelscopeError as fault:
+                    failed[file] = fault
+                advance(1)
+        # A model's own config.yaml may lie among the manifests.
+        named = {path for path, _ in self._digests}
+        faults = [fault for file, fault in failed.items() if Path(os.path.abspath(file)) not in named]  # noqa: PTH100
+        if faults:
+            more = [f"and {len(faults) - _MAX_FAULTS_SHOWN} more"] * (len(faults) > _MAX_FAULTS_SHOWN)
+            raise type(faults[0])(
+                "\n".join([*map(str, faults[:_MAX_FAULTS_SHOWN]), *more]),
+                code=faults[0].code,
+                hint="Nothing was added.",
+            )
+
+    def _submission(self, document: ModelDocument | FrameworkDocument, roots: set[Path]) -> Submission:
+        place, folder = document.origin.location, (document.origin.folder or Path()).absolute()
+        files: dict[str, str] = {}
+        for written in named_paths(document):
+            source = Path(os.path.normpath(folder / os.path.expanduser(written)))  # noqa: PTH111
+            for inner, path in _files_at(source, place):
+                if self._confined and roots.isdisjoint(path.resolve().parents):
+                    raise _unstorable(
+                        f"{written!r} leads outside the folder being added, so it is not sent to a server",
+                        place,
+                        "Copy the file beside the manifest, or add a folder that holds both.",
+                    )
+                sha256 = files[os.path.normpath(f"{stored_path(written)}/{inner}")] = self._hash(
+                    path, "sha256"
+                )
+                self.sources.setdefault(sha256, path)
+        if isinstance(document, ModelDocument) and files:
+            self._check(document)
+        record = Record(document.text, tuple(sorted(files.items())), os.path.realpath(place))
+        return Submission(Entry.of(document), record, place)
+
+    def _check(self, document: ModelDocument) -> None:
+        """A published version can never be mended, so it must be able to load."""
+        place = document.origin.location
+        for resource in list_resources(document):
+            if urls.source_kind(resource.url) == "git" and urls.is_on_this_machine(resource.url):
+                raise _unstorable(
+                    f"{resource.url} is a git repository on this machine, which cannot be stored",
+                    place,
+                    "Name the repository by its URL, or put the file beside the manifest.",
+                )
+            self._check_checksum(resource, place)
+        list_resources(replace(with_stored_paths(document, {}), origin=Origin("registry", place, Path("/"))))
+
+    def _check_checksum(self, resource: Resource, place: str) -> None:
+        path = Path(resource.url)
+        if resource.checksum and resource.member is None and path.is_absolute() and path.is_file():
+            found = self._hash(path, "md5" if len(resource.checksum) == 32 else "sha256")
+            if found != resource.checksum:
+                raise RegistryError(
+                    f"{path} should have the checksum {resource.checksum}, but has {found}",
+                    code="CHECKSUM_MISMATCH",
+                    place=place,
+                )
+
+    def _hash(self, path: Path, algorithm: str) -> str:
+        if (path, algorithm) not in self._digests:
+            with path.open("rb") as file:
+                self._digests[path, algorithm] = hashlib.file_digest(file, algorithm).hexdigest()
+        return self._digests[path, algorithm]
+
+
+def _files_at(source: Path, place: str) -> list[tuple[str, Path]]:
+    found = list(_walk(source, "", frozenset(), place))
+    if not found:
+        raise _unstorable(f"{source} is an empty folder", place)
+    return found
+
+
+def _walk(path: Path, inner: str, ancestors: frozenset[Path], place: str) -> Iterator[tuple[str, Path]]:
+    if not f"{inner}{path.name}".isprintable():
+        raise _unstorable(f"{str(path)!r} has a name that is not printable text", place)
+    if path.is_file():
+        yield inner, path
+    elif not path.is_dir():
+        raise _unstorable(f"{path} {'is not a regular file' if path.exists() else 'does not exist'}", place)
+    elif path.resolve() in ancestors:
+        raise _unstorable(f"{path} links to a folder that holds it", place)
+    else:
+        for child in sorted(path.iterdir()):
+            if child.name not in _NEVER_STORED:
+                yield from _walk(child, f"{inner}/{child.name}", ancestors | {path.resolve()}, place)
+
+
+def _unstorable(cause: str, place: str, hint: str = "") -> RegistryError:
+    return RegistryError(cause, code="UNSTORABLE_FILE", place=place, hint=hint)
