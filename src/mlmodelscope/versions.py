@@ -145,7 +145,7 @@ def _expand(sign: str, term: re.Match[str]) -> tuple[_Bound, ...]:
             continue
         version = Version.parse(comparator.semver.version)
         if comparator.operator == "<" and not is_literal:
-            # As npm does since 7.0: `<2` also keeps out the prereleases of 2.0.0.
+            # As in npm, `<2` also keeps out the prereleases of 2.0.0.
             version = version.replace(prerelease="0")
         bounds.append((comparator.operator.removeprefix("="), version))
     return tuple(bounds)

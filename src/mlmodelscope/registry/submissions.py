@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mlmodelscope.errors import ModelscopeError, RegistryError
+from mlmodelscope.errors import ManifestError, ModelscopeError, RegistryError
 from mlmodelscope.manifests import urls
 from mlmodelscope.manifests.documents import FrameworkDocument, ModelDocument, Origin
 from mlmodelscope.manifests.entries import Entry
@@ -45,7 +45,7 @@ class Collector:
         faults = [fault for file, fault in failed.items() if Path(os.path.abspath(file)) not in named]  # noqa: PTH100
         if faults:
             more = [f"and {len(faults) - _MAX_FAULTS_SHOWN} more"] * (len(faults) > _MAX_FAULTS_SHOWN)
-            raise type(faults[0])(
+            raise (ManifestError if isinstance(faults[0], ManifestError) else RegistryError)(
                 "\n".join([*map(str, faults[:_MAX_FAULTS_SHOWN]), *more]),
                 code=faults[0].code,
                 hint="Nothing was added.",
