@@ -26,7 +26,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    arguments = _parse(argv)
     # A terminated command must clean up as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -41,6 +41,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except OSError as error:
         return _fail(SetupError(str(error), code="SYSTEM_ERROR"), arguments)
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """A command's `inputs` may go on after an option, which argparse alone refuses."""
+    parser = build_parser()
+    arguments, rest = parser.parse_known_args(argv)
+    if rest and (not hasattr(arguments, "inputs") or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        arguments.inputs += rest
+    return arguments
 
 
 def _fail(error: ModelscopeError, arguments: argparse.Namespace) -> int:

@@ -1,0 +1,77 @@
+"""Whose code may run on this machine, outside a container."""
+
+import json
+import os
+from pathlib import Path
+
+from mlmodelscope.errors import SetupError
+from mlmodelscope.manifests.documents import Origin
+from mlmodelscope.resolver.resolution import Resolution
+from mlmodelscope.settings import Settings
+
+# Any other adapter reads a format that can execute, such as pickle, TorchScript or a TensorFlow graph.
+_DATA_ONLY_ADAPTERS = {"onnxruntime", "openvino", "litert", "executorch"}
+
+
+def trust(
+    path: str | os.PathLike[str], *, revoke: bool = False, settings: Settings | None = None
+) -> list[Path]:
+    """Lets the manifests at or under `path` run their code on this machine. Returns all trusted paths."""
+    from filelock import FileLock
+
+    settings = settings or Settings.from_environment()
+    target = Path(path).resolve()
+    settings.home.mkdir(parents=True, exist_ok=True)
+    store = _store(settings)
+    with FileLock(store.with_suffix(".lock")):
+        trusted = set(trusted_paths(settings))
+        if revoke and target not in trusted:
+            listed = ", ".join(map(str, sorted(trusted))) or "none"
+            raise SetupError(
+                f"it is not among the trusted paths ({listed})", code="NOT_FOUND", place=str(target)
+            )
+        if not revoke and not target.exists():
+            raise SetupError("there is no such file or folder", code="NOT_FOUND", place=str(path))
+        paths = sorted(trusted - {target} if revoke else trusted | {target})
+        staging = store.with_suffix(".partial")
+        staging.write_text(json.dumps([str(entry) for entry in paths], indent=2))
+        staging.replace(store)
+    return paths
+
+
+def trusted_paths(settings: Settings | None = None) -> list[Path]:
+    """The files and folders whose manifests may run code on this machine."""
+    store = _store(settings or Settings.from_environment())
+    try:
+        return [Path(entry) for entry in json.loads(store.read_bytes())] if store.exists() else []
+    except (ValueError, TypeError):
+        raise SetupError("it is not a JSON list of paths", code="BAD_SETTING", place=str(store)) from None
+
+
+def untrusted_code(resolution: Resolution, settings: Settings) -> str | None:
+    """What the model would run on this machine that the user has not vouched for."""
+    model, framework = resolution.model, resolution.framework
+    if framework.origin.kind in ("remote", "url"):
+        return "a recipe from a remote registry"
+    if model.origin.kind == "builtin" or _is_trusted(model.origin, settings):
+        return None
+    if model.hooks.sources:
+        return "hooks"
+    if model.hooks.packages:
+        return "requirements"
+    recipe = framework.manifest.recipe
+    if recipe and recipe.adapter not in _DATA_ONLY_ADAPTERS:
+        return f"a {framework.manifest.name} model file, which can execute"
+    return None
+
+
+def _is_trusted(origin: Origin, settings: Settings) -> bool:
+    if origin.kind == "file":
+        manifest: Path | None = Path(origin.location).resolve()
+    else:
+        manifest = origin.added_from if origin.kind == "registry" else None
+    return manifest is not None and any(manifest.is_relative_to(path) for path in trusted_paths(settings))
+
+
+def _store(settings: Settings) -> Path:
+    return settings.home / "trusted.json"

@@ -1,0 +1,192 @@
+"""The Docker SDK, kept behind one module."""
+
+import socket
+import tarfile
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import docker
+import requests
+from docker.errors import APIError, DockerException, NotFound
+from docker.types import DeviceRequest, LogConfig, Mount
+from docker.utils.socket import STDOUT, frames_iter
+
+from mlmodelscope.errors import SetupError
+from mlmodelscope.platforms import Device, normalize_arch
+from mlmodelscope.progress import Reporter
+
+LABEL = "org.mlmodelscope"
+SCRATCH = "/scratch"
+NOBODY = 65534
+_MAX_PROCESSES = 2048
+_MEMORY_SHARE = 0.8
+
+
+@dataclass(frozen=True)
+class Image:
+    id: str
+    arch: str
+    labels: Mapping[str, str]
+
+
+class Engine:
+    def __init__(self) -> None:
+        try:
+            self.api = docker.from_env(timeout=600).api
+            self._info = self.api.info()
+        except (DockerException, requests.RequestException) as error:
+            raise SetupError(
+                f"Docker cannot be reached: {error}",
+                code="NO_DOCKER",
+                hint="Start Docker, or set DOCKER_HOST.",
+            ) from None
+        self.arch = normalize_arch(self._info["Architecture"])
+
+    def close(self) -> None:
+        self.api.close()
+
+    def find_image(self, name: str, hint: str = "") -> Image | None:
+        with reporting(f"the image {name} could not be looked up", hint=hint):
+            try:
+                found = self.api.inspect_image(name)
+            except NotFound:
+                return None
+        return Image(found["Id"], found["Architecture"], (found["Config"] or {}).get("Labels") or {})
+
+    def pull(self, name: str, reporter: Reporter, hint: str) -> Image:
+        failure = f"the image {name} could not be pulled"
+        with reporter.task(f"Pulling {name}"), reporting(failure, "PULL_FAILED", hint):
+            follow(self.api.pull(name, stream=True, decode=True))
+        image = self.find_image(name)
+        assert image
+        return image
+
+    def build(self, context: Path, tag: str) -> Image:
+        with (
+            tempfile.TemporaryFile() as archive,
+            reporting(f"the image {tag} could not be built", "BUILD_FAILED"),
+        ):
+            with tarfile.open(fileobj=archive, mode="w") as packer:
+                packer.add(context, arcname=".", filter=_readable_by_all)
+            archive.seek(0)
+            events = self.api.build(
+                fileobj=archive,
+                custom_context=True,
+                tag=tag,
+                network_mode="none",
+                use_config_proxy=False,
+                forcerm=True,
+                rm=True,
+                decode=True,
+            )
+            follow(events)
+        image = self.find_image(tag)
+        assert image
+        return image
+
+    def confinement(self, mounts: Mapping[str, Path], device: Device) -> dict[str, Any]:
+        """The host settings of every container that may run a manifest's code. Mounts are read-only."""
+        memory = int(self._info["MemTotal"] * _MEMORY_SHARE)
+        return {
+            "read_only": True,
+            "cap_drop": ["ALL"],
+            "security_opt": ["no-new-privileges"],
+            "ipc_mode": "none",
+            "pids_limit": _MAX_PROCESSES,
+            "mem_limit": memory,
+            "tmpfs": {SCRATCH: f"uid={NOBODY},exec,size={memory // 4}", "/dev/mqueue": "ro"},
+            "mounts": [
+                Mount(target, str(source), "bind", read_only=True) for target, source in mounts.items()
+            ],
+            "device_requests": [DeviceRequest(count=-1, capabilities=[["gpu"]])] if device == "gpu" else None,
+        }
+
+
+class Sandbox:
+    """A confined container with no network, reached through its standard streams."""
+
+    def __init__(
+        self, engine: Engine, image: Image, command: Sequence[str], mounts: Mapping[str, Path], device: Device
+    ) -> None:
+        self._api = engine.api
+        # Named here, so that it can be removed even if Ctrl-C lands before the engine has answered.
+        self._name = f"mlmodelscope-{uuid.uuid4().hex[:12]}"
+        try:
+            with reporting("the container did not start", "CONTAINER_FAILED"):
+                self._create(image, command, engine.confinement(mounts, device))
+                streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+                self._attachment = self._api.attach_socket(self._name, streams)
+                self._socket: socket.socket = getattr(self._attachment, "_sock", self._attachment)
+                self._socket.settimeout(None)
+                self._api.start(self._name)
+        except BaseException:
+            self.remove()
+            raise
+
+    def write(self, data: bytes | bytearray | memoryview) -> None:
+        self._socket.sendall(data)
+
+    def output(self) -> Iterator[tuple[bool, bytes]]:
+        """Until the container ends: whether each piece is from stdout, and the piece."""
+        for stream, piece in frames_iter(self._attachment, tty=False):
+            yield stream == STDOUT, piece
+
+    def remove(self) -> None:
+        with suppress(DockerException, requests.RequestException):
+            try:
+                self._api.remove_container(self._name, v=True, force=True)
+            except NotFound:
+                return
+            except APIError:
+                # The engine is already removing it.
+                self._api.wait(self._name, condition="removed")
+
+    def _create(self, image: Image, command: Sequence[str], confinement: dict[str, Any]) -> None:
+        self._api.create_container(
+            image.id,
+            name=self._name,
+            entrypoint=list(command),
+            user=f"{NOBODY}:{NOBODY}",
+            working_dir=SCRATCH,
+            environment={"HOME": SCRATCH, "TMPDIR": SCRATCH},
+            labels={LABEL: "sandbox"},
+            # The input closes with our connection, so the container also ends if this process is killed.
+            stdin_open=True,
+            healthcheck={"test": ["NONE"]},
+            # The user's proxy settings may hold a password.
+            use_config_proxy=False,
+            host_config=self._api.create_host_config(
+                **confinement, network_mode="none", auto_remove=True, log_config=LogConfig(type="none")
+            ),
+        )
+
+
+def follow(events: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Reads a pull, push or build to its end. They answer 200 and report failure in the stream."""
+    seen: list[dict[str, Any]] = []
+    for event in events:
+        if "error" in event:
+            log = "".join(earlier.get("stream", "") for earlier in seen[-10:])
+            raise DockerException(f"{event['error']}\n{log}".strip())
+        seen.append(event)
+    return seen
+
+
+@contextmanager
+def reporting(failure: str, code: str = "DOCKER_FAILED", hint: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (DockerException, requests.RequestException) as error:
+        cause = error.explanation if isinstance(error, APIError) else error
+        raise SetupError(f"{failure}: {cause}", code=code, hint=hint) from None
+
+
+def _readable_by_all(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    """Whatever the user's umask and clock, the same files make the same layer."""
+    mode = 0o755 if member.isdir() or member.mode & 0o100 else 0o644
+    return member.replace(mode=mode, mtime=0, uid=0, gid=0, uname="", gname="", deep=False)

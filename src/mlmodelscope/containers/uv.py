@@ -1,0 +1,26 @@
+"""Runs uv, which resolves and installs every environment."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from mlmodelscope.errors import SetupError
+from mlmodelscope.settings import Settings
+
+
+def run_uv(arguments: list[str], folder: Path, settings: Settings, *, failure: str, hint: str = "") -> str:
+    """Runs in `folder`, so that no project in the user's working folder configures it."""
+    from uv import find_uv_bin
+
+    environment = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
+    if index := environment.get("PIP_INDEX_URL"):
+        environment.setdefault("UV_DEFAULT_INDEX", index)
+    # uv assumes macOS 13, which current frameworks have left behind.
+    environment.setdefault("MACOSX_DEPLOYMENT_TARGET", "14.0")
+    command = [find_uv_bin(), "--quiet", "--color=never", *["--offline"] * settings.offline, *arguments]
+    finished = subprocess.run(
+        command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    if finished.returncode:
+        raise SetupError(f"{failure}:\n{finished.stderr.strip()}", code="ENVIRONMENT_FAILED", hint=hint)
+    return finished.stdout

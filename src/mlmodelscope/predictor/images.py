@@ -1,0 +1,168 @@
+"""The one image decoder: limits from the header, upright, true colours, transparency over white."""
+
+import io
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from PIL import BmpImagePlugin, GifImagePlugin, Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+
+from mlmodelscope.errors import InputError
+from mlmodelscope.manifests.inputs import InputParameters
+from mlmodelscope.manifests.model import Manifest
+from mlmodelscope.predictor.geometry import Geometry, Size
+from mlmodelscope.predictor.signature import Array
+
+# Opened without `Image.open`, whose process-wide pixel limit would override the manifest's.
+_READERS: dict[bytes, Callable[[io.BytesIO], Image.Image]] = {
+    b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,
+    b"\x89PNG": PngImagePlugin.PngImageFile,
+    b"GIF8": GifImagePlugin.GifImageFile,
+    b"RIFF": WebPImagePlugin.WebPImageFile,
+    b"BM": BmpImagePlugin.BmpImageFile,
+}
+_LACKING_FORMATS = {
+    b"ftypavi": "AVIF", b"ftyphei": "HEIC", b"ftypmif1": "HEIC", b"II*\0": "TIFF", b"MM\0*": "TIFF",
+    b"%PDF": "PDF", b"<svg": "SVG", b"JXL ": "JPEG XL", b"jP  ": "JPEG 2000",
+}  # fmt: skip
+_ORIENTATION_TAG = 0x0112
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_REVERSES_X, _REVERSES_Y, _SWAPS_AXES = (2, 3, 6, 7), (3, 4, 7, 8), (5, 6, 7, 8)
+_DECODE_MARGIN = 2
+
+
+class EncodedImage:
+    """An image of which only the header has been read. It can be decoded once."""
+
+    def __init__(self, content: bytes, manifest: Manifest) -> None:
+        reader = next((reader for magic, reader in _READERS.items() if content.startswith(magic)), None)
+        if reader is None:
+            raise _unsupported(content)
+        self._content = content
+        with _reporting_damage():
+            self._image = reader(io.BytesIO(content))
+            check_image_size(self._image.size, manifest)
+            self._orientation = self._image.getexif().get(_ORIENTATION_TAG, 1)
+        self.size = self._turned(self._image.size)
+
+    def to_pixels(self, geometry: Geometry, parameters: InputParameters, mode: str) -> Array:
+        """Height by width by channel, at the geometry's network size."""
+        image, (left, top, right, bottom) = self._decode(
+            geometry.scaled_size if parameters.decode == "scaled" else None, mode
+        )
+        covered = geometry.covered_box
+        x_factor, y_factor = (right - left) / self.size[0], (bottom - top) / self.size[1]
+        (x1, y1), (x2, y2) = geometry.to_source(*covered[:2]), geometry.to_source(*covered[2:])
+        # Resampling only the box that survives a crop gives the same pixels for less work.
+        image = image.resize(
+            (covered[2] - covered[0], covered[3] - covered[1]),
+            Image.Resampling[parameters.interpolation.upper()],
+            (
+                left + x1 * x_factor,
+                top + y1 * y_factor,
+                min(left + x2 * x_factor, right),
+                min(top + y2 * y_factor, bottom),
+            ),
+        )
+        if image.size != geometry.network_size:
+            padded = Image.new(mode, geometry.network_size, (parameters.pad_value,) * len(mode))
+            padded.paste(image, covered[:2])
+            image = padded
+        return np.asarray(image).reshape(image.height, image.width, len(mode))
+
+    def to_plain_file(self) -> tuple[bytes, str]:
+        """The content and suffix of a file that any library reads as this decoder does."""
+        image = self._image
+        plain = image.mode in ("RGB", "L") and not image.has_transparency_data
+        if plain and self._orientation not in _TURNS and image.format in ("JPEG", "PNG"):
+            # Damage is the input's fault, and must not surface later as the hook's.
+            self._decode((1, 1), image.mode)
+            return self._content, ".jpg" if image.format == "JPEG" else ".png"
+        upright, _ = self._decode(None, "RGB")
+        upright.info.clear()
+        encoded = io.BytesIO()
+        upright.save(encoded, "PNG", compress_level=0)
+        return encoded.getvalue(), ".png"
+
+    def _turned(self, size: Size) -> Size:
+        return (size[1], size[0]) if self._orientation in _SWAPS_AXES else size
+
+    def _decode(self, target: Size | None, mode: str) -> tuple[Image.Image, tuple[float, ...]]:
+        """The upright image and the box of it that the source fills, which a reduced JPEG overhangs."""
+        image = self._image
+        reduction = 1.0
+        with _reporting_damage():
+            if target is not None:
+                stored_width = image.width
+                smallest = self._turned((target[0] * _DECODE_MARGIN, target[1] * _DECODE_MARGIN))
+                if drafted := image.draft(None, smallest):
+                    reduction = round(stored_width / drafted[1][2])
+            image.load()
+            image = _with_true_colors(image, mode)
+        if self._orientation in _TURNS:
+            image = image.transpose(_TURNS[self._orientation])
+        width, height = self.size[0] / reduction, self.size[1] / reduction
+        left = image.width - width if self._orientation in _REVERSES_X else 0
+        top = image.height - height if self._orientation in _REVERSES_Y else 0
+        return image, (left, top, left + width, top + height)
+
+
+def check_image_size(size: Size, manifest: Manifest, subject: str = "the image") -> None:
+    width, height = size
+    for key, amount in ("max_image_side", max(size)), ("max_image_pixels", width * height):
+        if amount > (limit := getattr(manifest, key)):
+            raise InputError(
+                f"{subject} is {width}x{height}, which is past {key} ({limit:,})",
+                code="IMAGE_TOO_LARGE",
+                hint=f"Scale it down, or raise {key} in the manifest.",
+            )
+
+
+def _with_true_colors(image: Image.Image, mode: str) -> Image.Image:
+    if image.mode.startswith("I"):
+        # Pillow would clip 16-bit grey at 255.
+        levels = np.asarray(image).astype(np.uint32)
+        levels[levels == image.info.get("transparency", -1)] = 0xFFFF
+        image = Image.fromarray(((levels + 128) // 257).astype(np.uint8))
+    elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        image = _from_print_profile(image, profile)
+    elif image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _from_print_profile(image: Image.Image, profile: bytes) -> Image.Image:
+    from PIL import ImageCms
+
+    source, target = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
+    return ImageCms.ImageCmsTransform(source, ImageCms.ImageCmsProfile(target), "CMYK", "RGB").apply(image)
+
+
+@contextmanager
+def _reporting_damage() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, SyntaxError, ValueError, EOFError, IndexError, TypeError, struct.error) as error:
+        raise InputError(f"the image is damaged: {error}", code="BAD_IMAGE") from None
+    except Image.DecompressionBombError as error:
+        raise InputError(f"the image is past max_image_pixels: {error}", code="IMAGE_TOO_LARGE") from None
+
+
+def _unsupported(content: bytes) -> InputError:
+    if not content:
+        return InputError("the file is empty", code="BAD_IMAGE")
+    name = next((name for magic, name in _LACKING_FORMATS.items() if magic in content[:16]), None)
+    return InputError(
+        f"{name} images are not supported" if name else "the file is not an image",
+        code="UNSUPPORTED_FORMAT",
+        hint="Use JPEG, PNG, GIF, WebP or BMP.",
+    )

@@ -1,0 +1,34 @@
+"""Label files: one label a line, or JSON."""
+
+import json
+from pathlib import Path
+
+from mlmodelscope.errors import ModelError
+
+
+def read_labels(path: Path) -> tuple[str, ...]:
+    """Each class's label. A `.json` file is a list, or a Hugging Face config with `id2label`."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise _bad_labels(path, f"is not UTF-8 ({error.reason} at byte {error.start})") from None
+    if path.suffix.lower() == ".json":
+        return _from_json(text, path)
+    return tuple(text.removesuffix("\n").split("\n")) if text else ()
+
+
+def _from_json(text: str, path: Path) -> tuple[str, ...]:
+    try:
+        labels = json.loads(text)
+        if isinstance(labels, dict):
+            by_index = labels.get("id2label", labels)
+            labels = [by_index[str(index)] for index in range(len(by_index))]
+    except (ValueError, KeyError, TypeError):
+        labels = None
+    if not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):
+        raise _bad_labels(path, "is neither a JSON list of labels nor a map from 0, 1, 2... to labels")
+    return tuple(labels)
+
+
+def _bad_labels(path: Path, fault: str) -> ModelError:
+    return ModelError(f"the label file {fault}", code="BAD_LABELS", place=path.name)

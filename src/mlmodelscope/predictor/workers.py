@@ -1,0 +1,152 @@
+"""Starts a worker process, calls it, and notices when it dies."""
+
+import asyncio
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from mlmodelscope import worker as worker_package
+from mlmodelscope.errors import InputError, ModelError, SetupError
+from mlmodelscope.predictor.bundle import Interpreter
+from mlmodelscope.worker import wire
+
+_ENTRY = Path(worker_package.__file__).with_name("__main__.py")
+_SOCKET_BUFFER_BYTES = 4 << 20
+# Its input ends when this process does, however that happens. A worker stuck in a hook could not notice.
+_GUARDIAN = 'read -r _; kill -9 "-$1"; rm -rf "$2"'
+
+
+class WorkerDiedError(ModelError):
+    code = "WORKER_DIED"
+
+
+class Lane:
+    """One connection to a worker, for one call at a time."""
+
+    def __init__(self, worker: "Worker", reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.worker = worker
+        self.busy = False
+        self._reader = reader
+        self._writer = writer
+
+    async def call(self, operation: str, **arguments: Any) -> Any:
+        try:
+            frame = wire.encode({"operation": operation, **arguments})
+        except TypeError as error:
+            raise InputError(str(error)) from None
+        try:
+            if self._writer.is_closing():
+                raise EOFError
+            self._writer.writelines(frame)
+            header = await self._reader.readexactly(wire.HEADER.size)
+            body = await self._reader.readexactly(wire.body_size(header))
+        except (EOFError, ConnectionError):
+            self.worker.kill()
+            raise WorkerDiedError(
+                f"the worker {_describe_exit(await asyncio.shield(self.worker.exited))}"
+            ) from None
+        reply = wire.decode(header, bytearray(body))
+        self.worker.peak_memory = reply["peak_memory"]
+        if "code" in reply:
+            raise ModelError(reply["message"], code=reply["code"])
+        return reply["value"]
+
+    def disconnect(self) -> None:
+        self._writer.transport.abort()
+
+
+class Worker:
+    def __init__(self, process: subprocess.Popen[bytes], scratch: Path) -> None:
+        self.scratch = scratch
+        self.lanes: list[Lane] = []
+        self.peak_memory = 0
+        self.killed = False
+        self.exited: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self.pid = process.pid
+        self._guardian = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARDIAN, "guardian", str(self.pid), scratch],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        # The sockets alone would miss a death while a hook's forked child holds them open.
+        threading.Thread(target=self._watch, args=(process,), daemon=True).start()
+
+    @classmethod
+    async def start(cls, interpreter: Interpreter, lanes: int) -> Self:
+        pairs = [socket.socketpair() for _ in range(lanes)]
+        for end in (end for pair in pairs for end in pair):
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER_BYTES)
+        their_lanes = [theirs.detach() for _, theirs in pairs]
+        setup = {"lanes": their_lanes, "packages": interpreter.packages}
+        scratch = Path(tempfile.mkdtemp(prefix="mlmodelscope-"))
+        try:
+            process = subprocess.Popen(
+                [*interpreter.command, "-u", _ENTRY, json.dumps(setup)],
+                stdin=subprocess.DEVNULL,
+                stdout=sys.__stderr__,
+                pass_fds=their_lanes,
+                cwd=scratch,
+                env=_environment(scratch),
+                start_new_session=True,
+            )
+        except OSError as error:
+            scratch.rmdir()
+            raise SetupError(f"the framework's Python did not start: {error}") from None
+        finally:
+            for descriptor in their_lanes:
+                os.close(descriptor)
+        worker = cls(process, scratch)
+        try:
+            for ours, _ in pairs:
+                streams = await asyncio.open_connection(sock=ours, limit=_SOCKET_BUFFER_BYTES)
+                worker.lanes.append(Lane(worker, *streams))
+        except BaseException:
+            await worker.end()
+            raise
+        return worker
+
+    def kill(self) -> None:
+        """Kills the worker and every process that its hooks started."""
+        if not self.killed:
+            self.killed = True
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+
+    async def end(self) -> None:
+        self.kill()
+        await asyncio.shield(self.exited)
+
+    def _watch(self, process: subprocess.Popen[bytes]) -> None:
+        self.exited.get_loop().call_soon_threadsafe(self._clean_up, process.wait())
+
+    def _clean_up(self, status: int) -> None:
+        self.kill()
+        self._guardian.kill()
+        self._guardian.communicate()
+        for lane in self.lanes:
+            lane.disconnect()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.exited.set_result(status)
+
+
+def _environment(scratch: Path) -> dict[str, str]:
+    # Our own settings include tokens, which workers never see.
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("MLMODELSCOPE_")}
+    return inherited | {"TMPDIR": str(scratch)}
+
+
+def _describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    return f"was ended by signal {-status} ({signal.strsignal(-status)})"

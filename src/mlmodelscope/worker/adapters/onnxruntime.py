@@ -1,0 +1,75 @@
+"""ONNX Runtime: an ONNX graph, whose weights may be apart in a safetensors file."""
+
+import os
+from pathlib import Path
+from typing import Any, Dict, List
+
+from ..failures import Failure
+from ..safetensors import read_safetensors
+from . import Adapter, Array, Graph, GraphRequest, Tensor
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
+
+_PROVIDERS = {"cpu": "CPUExecutionProvider", "gpu": "CUDAExecutionProvider"}
+_DTYPES = {"float": "float32", "double": "float64"}
+_FATAL_ONLY = 4
+
+
+class OnnxGraph(Graph):
+    def __init__(self, request: GraphRequest) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = request.threads
+        # Failures are raised, so logging them would show each twice.
+        options.log_severity_level = _FATAL_ONLY
+        if request.graph and request.weights and request.weights.endswith(".safetensors"):
+            # Kept, since the session may go on pointing at them.
+            self._weights = _weights_by_name(request.graph, request.weights)
+            options.add_external_initializers(list(self._weights), list(self._weights.values()))
+        provider = _PROVIDERS[request.device]
+        self._session = onnxruntime.InferenceSession(
+            request.graph or request.weights, options, providers=[provider]
+        )
+        if provider not in self._session.get_providers():
+            raise Failure("NO_GPU", "ONNX Runtime could not use a GPU")
+        # By default a failing GPU run is repeated on the CPU.
+        self._session.disable_fallback()
+        self.inputs = [_describe(node) for node in self._session.get_inputs()]
+        self.outputs = [_describe(node) for node in self._session.get_outputs()]
+        self._input_names = [tensor.name for tensor in self.inputs]
+
+    def run(self, tensors: List[Array]) -> List[Array]:
+        return list(self._session.run(None, dict(zip(self._input_names, tensors))))
+
+
+def _weights_by_name(graph_path: str, weights_path: str) -> Dict[str, Any]:
+    """ONNX Runtime refuses tensors that the graph has no use for, such as a checkpoint's step counters."""
+    graph = Path(graph_path).read_bytes()
+    weights = {
+        name: onnxruntime.OrtValue.ortvalue_from_numpy(array)
+        for name, array in read_safetensors(weights_path).items()
+        if name.encode() in graph
+    }
+    if not weights:
+        raise Failure("MODEL_LOAD_FAILED", "the graph names none of the tensors in the weights file")
+    return weights
+
+
+def _describe(node: Any) -> Tensor:
+    if not node.type.startswith("tensor("):
+        return Tensor(node.name, None, None)
+    element = node.type[len("tensor(") : -1]
+    # A scalar and a tensor of unknown rank are both reported with no axes.
+    return Tensor(node.name, _DTYPES.get(element, element), node.shape or None)
+
+
+class OnnxAdapter(Adapter):
+    def version(self) -> str:
+        return str(onnxruntime.__version__)
+
+    def load(self, request: GraphRequest) -> Graph:
+        return OnnxGraph(request)
+
+
+ADAPTER = OnnxAdapter()

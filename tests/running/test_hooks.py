@@ -1,0 +1,140 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from support.models import CHANNEL_MEANS, write_model
+
+from mlmodelscope import ModelError
+
+IMAGE = {"dimensions": [3, 4, 4], "layout": "CHW"}
+
+
+@pytest.fixture
+def picture(tmp_path):
+    Image.new("RGB", (6, 10), (200, 100, 50)).save(tmp_path / "picture.png")
+    return tmp_path / "picture.png"
+
+
+def test_wrappers_leave_automatic_processing_on(start, picture):
+    model = start(
+        CHANNEL_MEANS,
+        image=IMAGE | {"mean": [100, 50, 25]},
+        labels=["r", "g", "b"],
+        output={"type": "classification"},
+        before_preprocess="""
+            from PIL import Image, ImageOps
+            def before_preprocess(ctx, data): return ImageOps.invert(Image.open(data))
+        """,
+        after_preprocess="def after_preprocess(ctx, data): return data * 2",
+        before_postprocess="def before_postprocess(ctx, data): return [data[0] + 1]",
+        after_postprocess="def after_postprocess(ctx, data): return [[ranked[0], ctx.geometry] for ranked in data]",
+    )
+    best, geometry = model.predict(picture)
+    assert best == {"index": 2, "label": "b", "score": (255 - 50 - 25) * 2 + 1}
+    assert (geometry["source_size"], geometry["network_size"]) == ([6, 10], [4, 4])
+
+
+def test_hooks_without_parameters_run_once_at_start_and_stop(runtime, cli, tmp_path):
+    names = ["before_preprocess", "before_postprocess", "after_preprocess", "after_postprocess"]
+    hooks = {name: f"def {name}(): print('@{name}')" for name in names}
+    manifest = write_model(
+        tmp_path, **hooks, postprocess="def postprocess(ctx, data): print('@step'); return [0]"
+    )
+    (tmp_path / "inputs.jsonl").write_text("[1, 2, 3]\n" * 2)
+    finished = cli(
+        "predict", manifest, tmp_path / "inputs.jsonl", "--json", "--trust-code", "--runtime", runtime
+    )
+    printed = [line[1:] for line in finished.stderr.splitlines() if line.startswith("@")]
+    assert printed == [*names[:2], "step", "step", *names[2:]]
+    assert [json.loads(line)["result"] for line in finished.stdout.splitlines()] == [0, 0]
+
+
+@pytest.mark.parametrize("max_batch", [1, 4])
+def test_original_hooks_find_files_in_dataset_and_share_state(start, tmp_path, max_batch):
+    model = start(
+        CHANNEL_MEANS,
+        image=IMAGE,
+        max_batch=max_batch,
+        preprocess="""
+            import numpy as np
+            from PIL import Image
+            sizes = []
+            def preprocess(ctx, data):
+                picture = Image.open(dataset[int(data)])
+                sizes.append(picture.size)
+                return np.asarray(picture.resize((4, 4)), np.float32).transpose(2, 0, 1)
+        """,
+        postprocess="""
+            def postprocess(ctx, data):
+                return [[size, row[0]] for size, row in zip(sizes[-len(data[0]):], data[0])]
+        """,
+    )
+    on_its_side = Image.Exif()
+    on_its_side[0x0112] = 6
+    paths = [tmp_path / f"{width}.png" for width in range(1, 20)]
+    for width, path in enumerate(paths, 1):
+        Image.new("RGB", (width, 30), (width, 0, 0)).save(path, exif=on_its_side)
+    results = [prediction.result for prediction in model.predict_many(paths)]
+    assert results == [[[30, width], width] for width in range(1, 20)]
+
+
+def test_a_lone_postprocess_hook_gets_an_image_that_is_only_laid_out(start, picture):
+    identity = "(float[n, 3, h, w] x) => (float[n, 3, h, w] y) { y = Identity(x) }"
+    hook = "def postprocess(ctx, data): return [[data[0].shape, data[0][0, :, 0, 0].tolist()]]"
+    model = start(identity, image=IMAGE | {"color_mode": "BGR"}, postprocess=hook, preprocess="none")
+    assert model.predict(picture) == [[1, 3, 10, 6], [50, 100, 200]]
+
+
+def test_auto_keeps_the_other_side(start, picture):
+    hook = "def postprocess(ctx, data): return data[0]"
+    model = start(CHANNEL_MEANS, image=IMAGE | {"scale": 50}, preprocess="auto", postprocess=hook)
+    assert model.predict(picture).tolist() == [4, 2, 1]
+
+
+def test_scores_in_the_modalitys_form_get_labels(start):
+    hook = "def postprocess(ctx, data): return (data[0] / 8).tolist()"
+    model = start(labels=["a", "b", "c"], modality="image_classification", postprocess=hook)
+    assert model.predict([1, 3, 0], top_k=1) == [{"index": 1, "label": "b", "probability": 0.75}]
+
+
+def test_load_may_return_the_model(start):
+    model = start(load="def load(ctx): return lambda x: x * len(ctx.files)  + 1")
+    assert model.predict([1.0, 2.0])["0"].tolist() == [2, 3]
+
+
+def test_requirements_are_installed(runtime, start):
+    hook = "import six\ndef postprocess(ctx, data): return [six.__version__]"
+    assert (
+        start(requirements=["six==1.16.0"], postprocess=hook, runtime=runtime).predict([1, 2, 3]) == "1.16.0"
+    )
+
+
+def test_a_traceback_cites_the_manifests_own_line(runtime, start):
+    model = start(runtime=runtime, postprocess="def postprocess(ctx, data):\n    return 1 / 0")
+    line = model.resolution.model.text.decode().splitlines().index("      return 1 / 0") + 1
+    with pytest.raises(
+        ModelError, match=rf'(?s)ZeroDivisionError.*manifest\.yml", line {line}.*return 1 / 0'
+    ):
+        model.predict([1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("hook", "returned", "code", "words"),
+    [
+        ("preprocess", "None", "HOOK_FAILED", "returned nothing"),
+        ("preprocess", "np.zeros(4, np.float32)", "HOOK_FAILED", "axis 1 is 4 for 3"),
+        ("preprocess", "np.zeros(3)", "HOOK_FAILED", "float64"),
+        ("preprocess", "exit(3)", "HOOK_FAILED", "SystemExit"),
+        ("postprocess", "None", "MODEL_EMPTY_OUTPUT", "returned nothing"),
+        ("postprocess", "[1, 2]", "MODEL_OUTPUT_CONTRACT_FAILED", "one for each input"),
+        ("postprocess", "{'a': 1}", "MODEL_OUTPUT_CONTRACT_FAILED", "one for each input"),
+        ("postprocess", "[{'a': float('nan')}]", "MODEL_OUTPUT_CONTRACT_FAILED", "NaN"),
+        ("postprocess", "[{1, 2}]", "MODEL_OUTPUT_CONTRACT_FAILED", "set"),
+    ],
+)
+def test_what_a_hook_returns_is_checked(start, hook, returned, code, words):
+    model = start(**{hook: f"import numpy as np\ndef {hook}(ctx, data): return {returned}"})
+    with pytest.raises(ModelError, match=words) as raised:
+        model.predict(np.ones(3, np.float32))
+    assert raised.value.code == code
