@@ -5,9 +5,12 @@ import hashlib
 import os
 import shutil
 import stat
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+
+LARGE_FILE_SIZE = 64 * 1024 * 1024
 
 # Any write moves a file's time off this one, however coarse the file system's clock.
 _SEALED_TIME = (946_684_800, 946_684_800)
@@ -69,11 +72,16 @@ class Blobs:
         source.replace(self.path(sha256))
         self._seal(self.path(sha256), sha256, flush=False)
 
-    def place(self, sha256: str, target: Path, *, copy: bool) -> None:
+    def is_large(self, sha256: str) -> bool:
+        return self.path(sha256).stat().st_size >= LARGE_FILE_SIZE
+
+    def place(self, sha256: str, target: Path, *, link_large: bool) -> None:
         """Makes a real file at `target`, which must not exist."""
-        if copy or not _link(self.path(sha256), target):
+        source, is_large = self.path(sha256), self.is_large(sha256)
+        if not (link_large and is_large and _link(source, target)):
             target.touch(exist_ok=False)
-            shutil.copyfile(self.path(sha256), target)
+            if not (is_large and _clone(source, target)):
+                shutil.copyfile(source, target)
         self._seal(target, sha256, flush=False)
 
     def restamp(self, path: Path, sha256: str) -> None:
@@ -102,6 +110,14 @@ class Blobs:
 
 def _stamp(status: os.stat_result, boot: str) -> bytes:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {boot}\n".encode()
+
+
+def _clone(source: Path, target: Path) -> bool:
+    """A copy that shares its blocks, on APFS, Btrfs and XFS. The standard library cannot make one."""
+    import subprocess
+
+    flag = "-c" if sys.platform == "darwin" else "--reflink=always"
+    return subprocess.run(["/bin/cp", flag, source, target], capture_output=True).returncode == 0
 
 
 def _link(source: Path, target: Path) -> bool:

@@ -12,7 +12,7 @@ locks/     locks and leases
 import errno
 import json
 import os
-import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -42,11 +42,8 @@ class Cache:
         return FileLock(self.locks / name)
 
     def recall(self, key: str) -> Content | None:
-        try:
-            content = Content(**read_record(self.sources / key))
-        except TypeError:
-            return None
-        return content
+        record = read_record(self.sources / key)
+        return Content(**record) if record else None
 
     def remember(self, key: str, content: Content) -> None:
         self.write_record(self.sources / key, vars(content))
@@ -55,9 +52,13 @@ class Cache:
         return all(map(self.blobs.has, set(content.stored.values())))
 
     def write_record(self, path: Path, record: object) -> None:
-        draft = self.partial / f"record-{os.urandom(8).hex()}-{threading.get_ident()}"
+        text = json.dumps(record).encode()
+        self.write_whole(path, b"%b\n%08x\n" % (text, zlib.crc32(text)))
+
+    def write_whole(self, path: Path, data: bytes) -> None:
+        draft = self.partial / f"record-{os.urandom(8).hex()}"
         try:
-            draft.write_text(json.dumps(record))
+            draft.write_bytes(data)
             draft.replace(path)
         except BaseException:
             draft.unlink(missing_ok=True)
@@ -66,10 +67,15 @@ class Cache:
 
 def read_record(path: Path) -> Any:
     """None for a record that is missing or damaged: every record can be made again."""
+    text, _, crc = _read_if_there(path).partition(b"\n")
+    return json.loads(text) if text and crc == b"%08x\n" % zlib.crc32(text) else None
+
+
+def _read_if_there(path: Path) -> bytes:
     try:
-        return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
-        return None
+        return path.read_bytes()
+    except FileNotFoundError:
+        return b""
 
 
 @contextmanager
@@ -103,10 +109,10 @@ def disk_full(folder: Path, cause: str) -> FetchError:
 
 
 def _prepare(cache: Cache) -> None:
-    found = read_record(cache.root / "format")
-    if found not in (None, FORMAT):
+    found = _read_if_there(cache.root / "format").strip()
+    if found.isdigit() and int(found) > FORMAT:
         raise SetupError(
-            f"this cache has format {found}, and this version of mlmodelscope reads format {FORMAT}",
+            f"this cache has format {int(found)}, and this version of mlmodelscope reads format {FORMAT}",
             code="CACHE_TOO_NEW",
             place=str(cache.root),
             hint="Upgrade mlmodelscope, or set MLMODELSCOPE_HOME to another folder.",
@@ -116,5 +122,5 @@ def _prepare(cache: Cache) -> None:
     blobs = cache.blobs
     for folder in (blobs.folder, blobs.stamps, cache.sources, cache.folders, cache.partial, cache.locks):
         folder.mkdir(exist_ok=True)
-    if found is None:
-        cache.write_record(cache.root / "format", FORMAT)
+    if not found:
+        cache.write_whole(cache.root / "format", b"%d\n" % FORMAT)

@@ -1,6 +1,5 @@
 """Whether what a URL gave is what the manifest asked for."""
 
-import posixpath
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -99,7 +98,7 @@ def refuse_stand_ins(files: Tree, resource: Resource, path_of: PathOf, *, from_w
             start = file.read(1024)
         if LFS_POINTER.match(start):
             raise FetchError(
-                f"{posixpath.join(resource.name, name).rstrip('/')} is a Git LFS pointer, not the file itself",
+                f"{name or resource.name} is a Git LFS pointer, not the file itself",
                 code="LFS_POINTER",
                 place=resource.url,
                 hint="Run `git lfs pull` in its repository, or give a git:: URL.",
@@ -110,5 +109,5 @@ def refuse_stand_ins(files: Tree, resource: Resource, path_of: PathOf, *, from_w
                 f"the server sent an HTML page in place of the file{expected}",
                 code="WEB_PAGE",
                 place=resource.url,
-                hint="It may be a login page. Use a direct link to the file, with credentials if it needs them.",
+                hint="It may be a login page. Use a direct link, with credentials if it needs them.",
             )

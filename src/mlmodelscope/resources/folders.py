@@ -20,25 +20,25 @@ def record_path(folder: Path) -> Path:
     return folder.with_suffix(".json")
 
 
-def ensure_folder(folder: Path, tree: Tree, cache: Cache, *, copy: bool) -> None:
+def ensure_folder(folder: Path, tree: Tree, cache: Cache, *, link_large: bool) -> None:
     """Builds the folder, or mends it file by file, since a running model may have it open."""
     draft = cache.partial / f"folder-{folder.name}"
     shutil.rmtree(draft, ignore_errors=True)
     try:
         if folder.is_dir():
-            _mend(folder, tree, draft, cache, copy)
+            _mend(folder, tree, draft, cache, link_large)
         else:
-            _build(draft, tree, cache, copy)
+            _build(draft, tree, cache, link_large)
             draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _build(folder: Path, tree: Tree, cache: Cache, copy: bool) -> None:
+def _build(folder: Path, tree: Tree, cache: Cache, link_large: bool) -> None:
     try:
         _make_folders(folder, tree)
         for name, sha256 in tree.items():
-            cache.blobs.place(sha256, folder / name, copy=copy)
+            cache.blobs.place(sha256, folder / name, link_large=link_large)
     except FileExistsError as error:
         name = os.path.relpath(error.filename2 or error.filename, folder)
         raise FetchError(
@@ -47,7 +47,7 @@ def _build(folder: Path, tree: Tree, cache: Cache, copy: bool) -> None:
         ) from error
 
 
-def _mend(folder: Path, tree: Tree, draft: Path, cache: Cache, copy: bool) -> None:
+def _mend(folder: Path, tree: Tree, draft: Path, cache: Cache, link_large: bool) -> None:
     damaged = {
         name: sha256 for name, sha256 in tree.items() if not cache.blobs.is_intact(folder / name, sha256)
     }
@@ -59,7 +59,7 @@ def _mend(folder: Path, tree: Tree, draft: Path, cache: Cache, copy: bool) -> No
         else:
             path.unlink()
     if damaged:
-        _build(draft, damaged, cache, copy)
+        _build(draft, damaged, cache, link_large)
         _make_folders(folder, damaged)
         for name, sha256 in damaged.items():
             (draft / name).replace(folder / name)

@@ -18,7 +18,7 @@ from mlmodelscope.settings import Settings
 class Source(Protocol):
     def fetch(self, job: Job) -> Content: ...
 
-    def check(self, url: str, run: Run) -> None: ...
+    def check(self, url: str, run: Run, *, is_mirrored: bool) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Route:
                 "this kind of URL is not supported",
                 code="BAD_URL",
                 place=urls.public_url(self.url),
-                hint="Use http(s)://, s3://, git::, hf:// or a path, or map it to one in MLMODELSCOPE_MIRRORS.",
+                hint="Use http(s)://, s3://, git::, hf:// or a path, or map it in MLMODELSCOPE_MIRRORS.",
             )
         return cast(Source, importlib.import_module(f"mlmodelscope.resources.sources.{kind}"))
 

@@ -1,6 +1,5 @@
 """Fetches a model's files and hands them over as one verified folder."""
 
-import os
 import posixpath
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
@@ -62,8 +61,8 @@ def fetch_model(
 ) -> ModelFolder:
     """Fetches and verifies what the cache lacks, and leases a folder that holds every resource.
 
-    The files are read-only hard links into the cache. Root can write to those, so root gets copies,
-    unless `to_run` is false because no runtime will see the folder.
+    The files are copies: a hard link would let a runtime write to the cache, and the ONNX library refuses
+    external data that has one. If `to_run` is false, large files are hard links, which saves the copying.
     """
     if all(resource.role == "features" for resource in resources):
         raise FetchError(
@@ -75,14 +74,14 @@ def fetch_model(
         with Run(settings, reporter) as run:
             contents = _obtain(resources, cache, run)
         tree, files = _lay_out(resources, contents)
-        copy = to_run and os.geteuid() == 0
-        folder = cache.folders / key_of(tree_digest(tree), copy)
+        link_large = not to_run and any(map(cache.blobs.is_large, tree.values()))
+        folder = cache.folders / key_of(tree_digest(tree), link_large)
         with cache.lock(f"folder-{folder.name}") as lock:
             lock.acquire("another process that is laying out the same model", reporter)
             record = {"files": tree, "urls": list(dict.fromkeys(file.url for file in files))}
             if read_record(record_path(folder)) != record:
                 cache.write_record(record_path(folder), record)
-            ensure_folder(folder, tree, cache, copy=copy)
+            ensure_folder(folder, tree, cache, link_large=link_large)
             record_path(folder).touch()
         lease = cache.lock(lease_name(folder))
         lease.acquire("the cache to be listed", shared=True)

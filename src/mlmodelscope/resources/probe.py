@@ -18,7 +18,7 @@ def check_url(url: str, settings: Settings) -> None:
         if settings.offline and route.needs_network:
             raise offline_error(url, "it cannot be checked, since offline mode is on")
         with Run(settings, SILENT) as run:
-            route.source().check(route.url, run)
+            route.source().check(route.url, run, is_mirrored=route.is_mirrored)
     except ManifestError as error:
         raise FetchError(error.cause, code=error.code, place=error.place) from error
 

@@ -1,6 +1,7 @@
 """What the downloader needs of a server, and how it bears with one that fails."""
 
 import random
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -45,7 +46,7 @@ class Reply:
     """The bytes that this reply holds; None for a plain reply with all of them."""
     validator: str
     is_settled: bool = True
-    """False if the file could change again and keep its validator, as within the second of its last change."""
+    """False if the file could change again and keep its validator, as in the second when it last did."""
 
     def __enter__(self) -> Self:
         return self
@@ -94,7 +95,7 @@ class Backoff:
                 f"{failure}{asked} (gave up after try {self._failures})",
                 code="SOURCE_UNAVAILABLE",
                 place=self._url,
-                hint="Run the command again to resume. With --offline, an earlier copy is used if there is one.",
+                hint="Run the command again to resume. With --offline, any earlier copy is used.",
             ) from None
         delay = FIRST_DELAY_SECONDS * 2 ** (self._failures - 1) * random.uniform(0.75, 1.25)
         delay = max(delay, failure.retry_after)
@@ -102,6 +103,16 @@ class Backoff:
             self._run.reporter.note(f"{self._url}: {failure}; trying again in {delay:.0f} s.")
         self._run.sleep(delay)
         self._since += delay
+
+
+def range_header(span: range | None) -> dict[str, str]:
+    return {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
+
+
+def parse_span(content_range: str) -> tuple[range, int] | None:
+    """The bytes that a `Content-Range` header names, and the size of the whole file."""
+    stated = re.fullmatch(r"bytes ([0-9]{1,18})-([0-9]{1,18})/([0-9]{1,18})", content_range)
+    return (range(int(stated[1]), int(stated[2]) + 1), int(stated[3])) if stated else None
 
 
 def with_retries(ask: Callable[[], T], url: str, run: Run) -> T:

@@ -124,7 +124,7 @@ class Request:
                 job.clear()
             raise
         job.clear()
-        self._remember(content, last)
+        self._remember(content)
         return content
 
     def _fetch_and_verify(self, route: Route, job: Job) -> Content:
@@ -170,7 +170,8 @@ class Request:
                     error.cause += f" (the manifest's checksum is {checksum}, and the archive has {actual})"
             raise
 
-    def _remember(self, content: Content, last: Content | None) -> None:
+    def _remember(self, content: Content) -> None:
+        last = self._cache.recall(self._latest_key)
         if content != last:
             if not (self._commit and last):
                 self._cache.remember(self._latest_key, content)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from email.utils import mktime_tz, parsedate_tz
 from functools import partial
+from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
 import requests
@@ -19,10 +20,8 @@ from mlmodelscope.manifests.urls import last_segment, public_url
 from mlmodelscope.resources.content import Content, key_of
 from mlmodelscope.resources.download import download
 from mlmodelscope.resources.job import Job, Offer
-from mlmodelscope.resources.remote import BadRanges, Reply, Transient, with_retries
+from mlmodelscope.resources.remote import BadRanges, Reply, Transient, parse_span, range_header, with_retries
 from mlmodelscope.resources.run import MAX_CONNECTIONS, Run
-
-CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-(\d{1,18})/(\d{1,18})")
 
 _MAX_REDIRECTS = 10
 _PASSING_STATUSES = {408, 425, 429, *range(500, 600)} - {501, 505}
@@ -36,7 +35,7 @@ def fetch(job: Job) -> Content:
     return job.gather({"": Offer(validator, partial(download, remote, job))})
 
 
-def check(url: str, run: Run) -> None:
+def check(url: str, run: Run, *, is_mirrored: bool) -> None:
     remote = HttpFile(url, run)
     headers = with_retries(remote.describe, remote.url, run).headers
     if headers.get("Content-Type", "").startswith("text/html") and not re.search(r"\.html?$", remote.url):
@@ -60,7 +59,7 @@ class HttpFile:
         self._redirected_to = ""
 
     def open(self, span: range | None) -> Reply:
-        response = self._get({"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {})
+        response = self._get(range_header(span))
         try:
             return self._reply(response, span)
         except BaseException:
@@ -75,7 +74,7 @@ class HttpFile:
         response = self.ask("HEAD")
         if response.status_code != 200:
             response.close()
-            response = self.ask("GET", {"Range": "bytes=0-0"})
+            response = self.ask("GET", range_header(range(1)))
         with response:
             if response.status_code != 416:
                 self.require_success(response)
@@ -132,8 +131,7 @@ class HttpFile:
         ).endswith("gz")
         length, size, span = response.raw.length_remaining, _size(response), None
         if status == 206:
-            stated = CONTENT_RANGE.fullmatch(headers.get("Content-Range", ""))
-            span = range(int(stated[1]), int(stated[2]) + 1) if stated else None
+            span, size = parse_span(headers.get("Content-Range", "")) or (None, None)
             if not (asked and span) or is_encoded or length not in (None, len(span)):
                 raise BadRanges
         elif asked and (length == len(asked) or size != length):
@@ -191,6 +189,7 @@ class _Client:
         self, method: str, address: str, headers: Mapping[str, str], authorization: str
     ) -> requests.Response:
         origin = _origin(address)
+        options: Any
         options, login = self._run.shared(
             (_Client, origin),
             lambda: (

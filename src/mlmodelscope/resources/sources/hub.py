@@ -32,7 +32,7 @@ def fetch(job: Job) -> Content:
         return job.gather(offers, commit)
 
 
-def check(url: str, run: Run) -> None:
+def check(url: str, run: Run, *, is_mirrored: bool) -> None:
     repository = _Repository(url, run)
     with repository.failures():
         repository.files(repository.commit())

@@ -30,7 +30,7 @@ def fetch(job: Job) -> Content:
     return job.gather(offers)
 
 
-def check(url: str, run: Run) -> None:
+def check(url: str, run: Run, *, is_mirrored: bool) -> None:
     path = Path(local_path(url))
     with _reading(path):
         path.stat()

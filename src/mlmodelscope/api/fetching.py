@@ -1,0 +1,63 @@
+"""Fetches a model's files, and looks after the cache that holds them."""
+
+from datetime import timedelta
+from os import PathLike
+
+from mlmodelscope.api.resolving import find_model
+from mlmodelscope.manifests.documents import ModelDocument
+from mlmodelscope.manifests.resources import list_resources
+from mlmodelscope.progress import SILENT, Reporter
+from mlmodelscope.resources import upkeep
+from mlmodelscope.resources.cache import open_cache
+from mlmodelscope.resources.model_folder import ModelFolder, fetch_model
+from mlmodelscope.resources.upkeep import CachedModel, Pruning, Verification
+from mlmodelscope.settings import Settings
+
+
+def fetch(
+    model: str | PathLike[str] | ModelDocument,
+    *,
+    settings: Settings | None = None,
+    reporter: Reporter = SILENT,
+) -> ModelFolder:
+    """Downloads and verifies a model's files. Its framework need not resolve, and none of its code runs.
+
+    Args:
+        model: A manifest's path or URL, `[framework/]name[@range]`, or a loaded manifest.
+
+    Returns:
+        A read-only folder of the files. Use it in a `with` block: pruning leaves it alone until the end.
+
+    Raises:
+        FetchError: A file could not be fetched, or failed its check. Nothing unverified is kept.
+    """
+    settings = settings or Settings.from_environment()
+    document = model if isinstance(model, ModelDocument) else find_model(model, settings, reporter)
+    return fetch_model(list_resources(document), settings, reporter, to_run=False)
+
+
+def list_cache(*, settings: Settings | None = None, reporter: Reporter = SILENT) -> list[CachedModel]:
+    """The model folders in the cache, most recently used first."""
+    with open_cache(settings or Settings.from_environment(), reporter) as cache:
+        return upkeep.list_models(cache)
+
+
+def verify_cache(*, settings: Settings | None = None, reporter: Reporter = SILENT) -> Verification:
+    """Hashes every cached file. Damaged ones are removed, and fetched again when next needed."""
+    with open_cache(settings or Settings.from_environment(), reporter) as cache:
+        return upkeep.verify(cache, reporter)
+
+
+def prune_cache(
+    unused_for: timedelta = timedelta(days=30),
+    *,
+    dry_run: bool = False,
+    settings: Settings | None = None,
+    reporter: Reporter = SILENT,
+) -> Pruning:
+    """Removes unfinished downloads, and the models that have gone unused for that long.
+
+    It waits for any fetch that is under way, and never removes what a running model uses.
+    """
+    with open_cache(settings or Settings.from_environment(), reporter, exclusive=True) as cache:
+        return upkeep.prune(cache, unused_for, dry_run=dry_run)
