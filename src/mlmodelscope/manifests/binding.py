@@ -112,9 +112,9 @@ class _Binder:
             if text.lower() == choice.lower():
                 return choice
         close = closest(text, choices)
-        hint = f"did you mean `{close}`? " if close else ""
+        hint = f"did you mean `{close}`?" if close else f"write one of {listed(choices)}"
         message = f"`{text}` is not a known `{self._report.spelling(path)}`"
-        self._report.refuse("UNKNOWN_VALUE", path, message, f"{hint}It is one of {listed(choices)}")
+        self._report.refuse("UNKNOWN_VALUE", path, message, hint)
         return None
 
     def _check_empty(self, scalar: Scalar, path: KeyPath) -> None:

@@ -1,6 +1,6 @@
 """What is wrong with a manifest, and where."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -37,7 +37,7 @@ class Finding:
     def details(self) -> str:
         """The source line with a mark under the column, then the fix; each after a line break."""
         lines = []
-        if self.source.strip():
+        if self.source.strip() and self.column <= len(self.source) + 1:
             start = max(0, self.column - _SHOWN_WIDTH)
             shown = self.source[start : start + _SHOWN_WIDTH].rstrip()
             lines += [f"{self.line:>5} | {shown}", f"{'':>5} | {'^':>{self.column - start}}"]
@@ -47,7 +47,14 @@ class Finding:
 
     def to_json(self) -> dict[str, str | int]:
         message = f"{self.message}; {self.hint}" if self.hint else self.message
-        return {**vars(self), "message": message, "source": self.source[:1000]}
+        return {**vars(self), "message": message}
+
+
+def in_order(findings: Iterable[Finding], path: str) -> tuple[Finding, ...]:
+    """Each once, by line: those of the manifest at `path`, then those of its hooks file."""
+    return tuple(
+        sorted(dict.fromkeys(findings), key=lambda each: (each.path != path, each.line, each.column))
+    )
 
 
 class InvalidManifestError(ManifestError):

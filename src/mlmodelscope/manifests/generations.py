@@ -101,7 +101,7 @@ def _move_labels(parameters: Data, data: Data, path: KeyPath, report: Report) ->
 
 
 def _fix_pytorch_outputs(output: Data, path: KeyPath, report: Report) -> None:
-    """Under `output`, PyTorch's tensors have fixed positions, and published manifests give them false names."""
+    """Under `output`, PyTorch's tensors have fixed positions; published manifests give false names."""
     parameters = output["parameters"]
     for key, position in _PYTORCH_POSITIONS.get(output.get("type", ""), {}).items():
         if not parameters.setdefault(key, position).isdecimal():

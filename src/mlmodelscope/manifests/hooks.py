@@ -97,12 +97,10 @@ def _check_inline(module: Module, manifest: Manifest) -> None:
         module.report.refuse("HOOK_UNDEFINED", (key,), f"the code does not define `{key}`", hint)
     for step in _STEPS:
         node = definitions.get(step)
-        if isinstance(node, ast.FunctionDef) and key in definitions and step not in module.outline.used:
-            if not getattr(manifest, step):
-                message = f"`{step}` is defined under `{key}`, where it is never called"
-                module.add(
-                    "error", "MISPLACED_HOOK", node.lineno, message, f"give it a `{step}` key of its own"
-                )
+        is_unused = key in definitions and step not in module.outline.used and not getattr(manifest, step)
+        if isinstance(node, ast.FunctionDef) and is_unused:
+            message = f"`{step}` is defined under `{key}`, where it is never called"
+            module.add("error", "MISPLACED_HOOK", node.lineno, message, f"give it a `{step}` key of its own")
 
 
 def _check_function(name: str, module: Module, manifest: Manifest) -> None:

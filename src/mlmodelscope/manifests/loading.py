@@ -10,7 +10,8 @@ from mlmodelscope.errors import ManifestError
 from mlmodelscope.manifests.binding import bind, build
 from mlmodelscope.manifests.checks import check_framework, check_model
 from mlmodelscope.manifests.documents import FrameworkDocument, ModelDocument, Origin
-from mlmodelscope.manifests.findings import Finding, InvalidManifestError
+from mlmodelscope.manifests.file_checks import check_files
+from mlmodelscope.manifests.findings import Finding, InvalidManifestError, in_order
 from mlmodelscope.manifests.framework import FrameworkManifest
 from mlmodelscope.manifests.generations import is_prototype, upgrade
 from mlmodelscope.manifests.hook_sources import ReadBeside, read_limited
@@ -38,10 +39,7 @@ class Reading:
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        """In the order of their lines, the manifest's before those of its hooks file."""
-        location = self.report.location
-        distinct = dict.fromkeys(self.report.findings)
-        return tuple(sorted(distinct, key=lambda each: (each.path != location, each.line, each.column)))
+        return in_order(self.report.findings, self.report.location)
 
     def document(self) -> Document:
         if errors := [finding for finding in self.findings if finding.level == "error"]:
@@ -81,10 +79,15 @@ def read_file(path: Path) -> Reading:
     try:
         text = read_limited(path)
     except OSError as error:
-        report = Report(b"", str(path))
-        report.add("error", "UNREADABLE", 1, 1, f"cannot read the file: {error.strerror}", "check the path")
-        return Reading(None, report)
+        cause = f"cannot read the file: {error.strerror}"
+        return unreadable(ManifestError(cause, code="UNREADABLE", place=str(path)))
     return read(text, Origin("file", str(path), path.absolute().parent))
+
+
+def unreadable(error: ManifestError) -> Reading:
+    report = Report(b"", error.place)
+    report.add("error", error.code, 1, 1, error.cause, "check the path")
+    return Reading(None, report)
 
 
 def read(
@@ -96,9 +99,10 @@ def read(
         return Reading(None, report)
     if _kind(root) == "framework":
         framework = build(bind(root, FrameworkManifest, report), FrameworkManifest, report)
-        if framework:
-            check_framework(framework, report)
-        return Reading(framework and FrameworkDocument(framework, origin, text), report)
+        if framework is None:
+            return Reading(None, report)
+        check_framework(framework, report)
+        return Reading(FrameworkDocument(framework, origin, text), report)
     data = bind(root, Manifest, report)
     upgrade(data, report)
     manifest = build(data, Manifest, report)
@@ -106,6 +110,7 @@ def read(
         return Reading(None, report)
     hooks = read_hooks(manifest, origin, read_beside, report)
     check_model(manifest, report)
+    check_files(manifest, report)
     check_processing(manifest, hooks, report)
     return Reading(ModelDocument(manifest, hooks, origin, text), report)
 
@@ -137,7 +142,7 @@ def manifest_files(paths: Iterable[Path]) -> list[Path]:
     """Each file as given, and each folder's .yml and .yaml files at any depth, sorted, without dotfiles."""
     files: dict[Path, None] = {}
     for path in paths:
-        if not path.is_dir():
+        if not os.path.isdir(path):  # noqa: PTH112 - pathlib raises for a name that is too long
             files[path] = None
         elif found := sorted(_walk(str(path))):
             files.update(dict.fromkeys(map(Path, found)))

@@ -10,6 +10,7 @@ from mlmodelscope.manifests.tree import is_empty
 
 _BOX_INDEXES = ("ymin_index", "xmin_index", "ymax_index", "xmax_index")
 _LAYERS = ("output_layer", "probabilities_layer", "boxes_layer", "classes_layer", "masks_layer")
+_DEFAULTS = InputParameters.model_fields
 _IMAGENET_MEAN = (123.0, 116.5, 103.5)
 
 
@@ -22,6 +23,7 @@ def check_processing(manifest: Manifest, hooks: Hooks, report: Report) -> None:
             _check_dimensions(entry.parameters, path, report, automatic=hooks.automatic_preprocess)
             if hooks.automatic_preprocess:
                 _check_resizing(entry.parameters, manifest, path, report)
+                _check_tensor_fits(entry.parameters, path, report)
                 _check_units(entry.parameters, path, report)
     for index in range(len(manifest.outputs)):
         _check_layers(_LAYERS, ("outputs", index, "parameters"), report)
@@ -67,13 +69,13 @@ def _check_resizing(parameters: InputParameters, manifest: Manifest, path: KeyPa
     if parameters.max_dimension and parameters.min_dimension:
         message = "`min_dimension` and `max_dimension` each set the size"
         report.error("CONFLICTING_KEY", (*path, "min_dimension"), message, "keep one of the two")
-    if parameters.resize != "stretch" and (by_side or not parameters.dimensions):
-        if not report.is_refused((*path, "dimensions")):
-            message = f"`resize: {parameters.resize}` needs a fixed size"
-            hint = "give `dimensions`, and neither `max_dimension` nor `min_dimension`"
-            report.error("BAD_VALUE", (*path, "resize"), message, hint)
+    has_size = parameters.dimensions or report.is_refused((*path, "dimensions"))
+    if parameters.resize != "stretch" and (by_side or not has_size):
+        message = f"`resize: {parameters.resize}` needs a fixed size"
+        hint = "give `dimensions`, and neither `max_dimension` nor `min_dimension`"
+        report.error("BAD_VALUE", (*path, "resize"), message, hint)
     for key, mode in (("shorter_side", "center_crop"), ("pad_value", "letterbox")):
-        unused = key in parameters.model_fields_set and parameters.resize != mode
+        unused = parameters.resize != mode and getattr(parameters, key) != _DEFAULTS[key].default
         if unused and not report.is_refused((*path, "resize")):
             report.error("UNUSED_KEY", (*path, key), f"`{key}` would not be applied", f"add `resize: {mode}`")
     keeps_ratio = bool(by_side) or parameters.resize != "stretch" or not parameters.dimensions
@@ -85,6 +87,21 @@ def _check_resizing(parameters: InputParameters, manifest: Manifest, path: KeyPa
         if max(value if isinstance(value, tuple) else [value]) > manifest.max_image_side:
             message = f"`{key}` is above the limit of {manifest.max_image_side} pixels a side"
             report.error("BAD_DIMENSIONS", (*path, key), message, "lower it, or raise `max_image_side`")
+
+
+def _check_tensor_fits(parameters: InputParameters, path: KeyPath, report: Report) -> None:
+    is_grey = parameters.dimensions is not None and parameters.dimensions[:1] == (1,)
+    element_type = parameters.element_type or "float32"
+    for key, values, neutral in (("mean", parameters.mean, 0), ("scale", parameters.scale, 1)):
+        if set(values) == {neutral}:
+            continue
+        written = report.spelling((*path, key))
+        if not element_type.startswith("float"):
+            message = f"a tensor of {element_type} cannot hold pixels after `{written}`"
+            report.refuse("BAD_VALUE", (*path, key), message, "remove it, or write `element_type: float32`")
+        elif is_grey and len(set(values)) > 1:
+            message = f"`{written}` differs by channel, but the image has one channel"
+            report.refuse("BAD_VALUE", (*path, key), message, "give one value")
 
 
 def _check_units(parameters: InputParameters, path: KeyPath, report: Report) -> None:

@@ -1,5 +1,6 @@
 """Collects one manifest's findings, and knows where each of its keys was written."""
 
+import re
 from functools import cached_property
 from typing import NamedTuple
 
@@ -7,9 +8,13 @@ from yaml.reader import Reader, ReaderError
 
 from mlmodelscope.manifests.findings import Finding, Level
 from mlmodelscope.manifests.tree import Element, Scalar
+from mlmodelscope.manifests.urls import public_url
 
 KeyPath = tuple[str | int, ...]
 """A place in the internal form, such as `("inputs", 0, "type")`."""
+
+_MAX_QUOTED = 1000
+_URL = re.compile(r"://[^\s'\"`]+")
 
 
 class Written(NamedTuple):
@@ -29,7 +34,7 @@ class Report:
     @cached_property
     def lines(self) -> list[str]:
         try:
-            text = Reader(self.text).buffer.removesuffix("\0")
+            text: str = Reader(self.text).buffer.removesuffix("\0")
         except ReaderError:
             text = self.text.decode(errors="replace")
         return text.removeprefix("\ufeff").splitlines()
@@ -38,9 +43,7 @@ class Report:
         return self.lines[line - 1] if line <= len(self.lines) else ""
 
     def add(self, level: Level, code: str, line: int, column: int, message: str, hint: str = "") -> None:
-        self.findings.append(
-            Finding(level, code, message, hint, self.location, line, column, self.source(line))
-        )
+        self.findings.append(self._finding(level, code, line, column, message, hint))
 
     def error(self, code: str, path: KeyPath, message: str, hint: str = "") -> None:
         self._add_at("error", code, path, message, hint)
@@ -59,6 +62,9 @@ class Report:
     def is_refused(self, path: KeyPath) -> bool:
         return bool(self._refused) and any(path[:end] in self._refused for end in range(len(path) + 1))
 
+    def has_refused_within(self, key: str) -> bool:
+        return any(path[:1] == (key,) for path in self._refused)
+
     def spelling(self, path: KeyPath) -> str:
         """The key as its author wrote it. A list's item goes by the list's key."""
         while path and isinstance(path[-1], int):
@@ -66,12 +72,26 @@ class Report:
         key = self.written[path].key if path in self.written else None
         return key.text if key else str(path[-1]) if path else "the manifest"
 
-    def _add_at(self, level: Level, code: str, path: KeyPath, message: str, hint: str) -> None:
-        if self.is_refused(path):
-            return
+    def finding(self, level: Level, code: str, path: KeyPath, message: str, hint: str = "") -> Finding:
+        """A finding at a value, or at the nearest key above it where the value was not written."""
         nearest = path
         while nearest not in self.written:
             nearest = nearest[:-1]
         key, value = self.written[nearest]
         at = key if key and (nearest != path or key.line != value.line) else value
-        self.add(level, code, at.line, at.column, message, hint)
+        return self._finding(level, code, at.line, at.column, message, hint)
+
+    def _add_at(self, level: Level, code: str, path: KeyPath, message: str, hint: str) -> None:
+        if not self.is_refused(path):
+            self.findings.append(self.finding(level, code, path, message, hint))
+
+    def _finding(self, level: Level, code: str, line: int, column: int, message: str, hint: str) -> Finding:
+        message, source = (_without_secrets(text[:_MAX_QUOTED]) for text in (message, self.source(line)))
+        return Finding(level, code, message, hint[:_MAX_QUOTED], self.location, line, column, source)
+
+
+def _without_secrets(text: str) -> str:
+    """Findings end up in CI logs, and a URL may hold a password or a signature."""
+    if "@" not in text and "?" not in text:
+        return text
+    return _URL.sub(lambda url: public_url(f"https{url[0]}").removeprefix("https"), text)
