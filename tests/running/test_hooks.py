@@ -28,7 +28,7 @@ def test_wrappers_leave_automatic_processing_on(start, picture):
         """,
         after_preprocess="def after_preprocess(ctx, data): return data * 2",
         before_postprocess="def before_postprocess(ctx, data): return [data[0] + 1]",
-        after_postprocess="def after_postprocess(ctx, data): return [[ranked[0], ctx.geometry] for ranked in data]",
+        after_postprocess="def after_postprocess(ctx, data): return [[data[0][0], ctx.geometry]]",
     )
     best, geometry = model.predict(picture)
     assert best == {"index": 2, "label": "b", "score": (255 - 50 - 25) * 2 + 1}

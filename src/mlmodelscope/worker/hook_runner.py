@@ -15,6 +15,8 @@ from .hook_context import Context, InputFile
 _AT_START = ("before_preprocess", "before_postprocess")
 _AT_STOP = ("after_preprocess", "after_postprocess")
 _STEPS = ("preprocess", "postprocess")
+# Before Python 3.10, `open` takes whatever has `__int__` for a descriptor, unless it is too large.
+_FIRST_POSITION = 1 << 31
 
 
 class HookRunner:
@@ -75,7 +77,7 @@ class HookRunner:
 
     def _write_input(self, content: bytes, suffix: str) -> InputFile:
         path = InputFile(Path(self._context["scratch"], f"input-{self._files_seen}{suffix}"))
-        path.position = self._files_seen
+        path.position = _FIRST_POSITION + self._files_seen
         self._files_seen += 1
         Path(path).write_bytes(content)
         self._dataset[path.position] = str(path)
