@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlmodelscope.api.finding import known_versions
+from mlmodelscope.containers.bundling import framework_for_worker
 from mlmodelscope.containers.environments import local_interpreter
 from mlmodelscope.containers.needs import Needs
 from mlmodelscope.errors import InputError
@@ -51,7 +52,7 @@ def describe_graph(path: Path, settings: Settings, reporter: Reporter = SILENT) 
     assert framework.recipe
     needs = Needs(f"{framework.name} {framework.version}", framework.recipe, "cpu")
     interpreter = local_interpreter(needs, settings, reporter)
-    signature = asyncio.run(read_signature(interpreter, framework.recipe.adapter, path.absolute()))
+    signature = asyncio.run(read_signature(interpreter, framework_for_worker(framework), path.absolute()))
     return GraphDescription(
         framework.name, framework.version, signature.inputs or (), signature.outputs or ()
     )

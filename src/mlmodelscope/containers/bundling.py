@@ -13,18 +13,21 @@ def adapter_name(framework: FrameworkManifest) -> str:
     return framework.recipe.adapter if framework.recipe else normalize_name(framework.name)
 
 
+def framework_for_worker(framework: FrameworkManifest) -> Framework:
+    substitute = framework.recipe.substitute if framework.recipe else ""
+    return Framework(
+        name=framework.name, version=substitute or framework.version, adapter=adapter_name(framework)
+    )
+
+
 def make_bundle(
     resolution: Resolution, files: ModelFolder, interpreter: Interpreter, seen_at: Path
 ) -> Bundle:
     """`seen_at` is where the predictor finds the model's folder."""
-    framework = resolution.framework.manifest
-    substitute = framework.recipe.substitute if framework.recipe else ""
     return Bundle(
         manifest=resolution.model.manifest,
         hooks=resolution.model.hooks,
-        framework=Framework(
-            name=framework.name, version=substitute or framework.version, adapter=adapter_name(framework)
-        ),
+        framework=framework_for_worker(resolution.framework.manifest),
         device=resolution.platform.device,
         interpreter=interpreter,
         folder=seen_at,

@@ -110,5 +110,6 @@ def _tensor_infos(described: list[list[Any]] | None) -> tuple[TensorInfo, ...] |
     if described is None:
         return None
     return tuple(
-        TensorInfo(name, dtype, None if shape is None else tuple(shape)) for name, dtype, shape in described
+        TensorInfo(name, dtype, None if shape is None else tuple(shape))
+        for name, dtype, shape, _ in described
     )

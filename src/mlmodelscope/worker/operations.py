@@ -1,11 +1,11 @@
 """What the predictor can ask of a worker."""
 
 import ctypes
-import importlib
 import platform
 import sys
 from typing import Any, Dict, List, Optional
 
+from .adapter_loading import import_adapter
 from .adapters import Adapter, Array, Graph, GraphRequest
 from .failures import Failure, summarize
 from .hook_runner import HookRunner
@@ -17,14 +17,8 @@ class Operations:
     _graph: Graph
     _hooks: HookRunner
 
-    def import_framework(self, adapter: str) -> Dict[str, str]:
-        module_name = f"{__package__}.adapters.{adapter}"
-        try:
-            self._adapter = importlib.import_module(module_name).ADAPTER
-        except ImportError as error:
-            if error.name == module_name:
-                raise Failure("NO_ADAPTER", f"there is no adapter named {adapter!r}") from None
-            raise Failure("FRAMEWORK_MISSING", summarize(error)) from None
+    def import_framework(self, **which: Any) -> Dict[str, str]:
+        self._adapter = import_adapter(**which)
         return {"version": self._adapter.version(), "python": platform.python_version()}
 
     def load(self, graph: Dict[str, Any], hooks: Dict[str, Any]) -> Dict[str, Any]:

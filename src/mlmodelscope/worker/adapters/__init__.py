@@ -1,6 +1,6 @@
 """The interface between the worker and a framework. Each module here defines one `ADAPTER`."""
 
-from typing import Any, Callable, List, NamedTuple, Optional, Sequence, Union
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence, Union
 
 import numpy as np
 
@@ -14,6 +14,8 @@ class Tensor(NamedTuple):
     """NumPy's name for it, or `string`; None where the graph does not say."""
     shape: Optional[Sequence[Union[int, str, None]]]
     """Each axis is a size, the name of a free size, or None. None as a whole for an unknown rank."""
+    quantization: Optional[Dict[str, Any]] = None
+    """`scale` and `zero_point`, as lists, and the `axis` that they run along, if the format has them."""
 
 
 class GraphRequest(NamedTuple):
@@ -31,6 +33,12 @@ class Graph:
 
     inputs: Optional[List[Tensor]] = None
     outputs: Optional[List[Tensor]] = None
+    schema: Optional[str] = None
+    """A companion JSON spec that the file itself carries."""
+
+    def methods(self) -> Dict[str, "Graph"]:
+        """The file's further entry points, by name."""
+        return {}
 
     def run(self, tensors: List[Array]) -> List[Array]:
         """Takes and returns arrays in the order of `inputs` and `outputs`."""
