@@ -1,11 +1,13 @@
 """Each test here runs against the local store and against a server."""
 
 import hashlib
+import re
 import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
+from support import models
 from support.shelves import write_framework, write_model
 
 from mlmodelscope.api.resolving import find_model, resolve
@@ -179,14 +181,26 @@ def test_a_stored_archive_is_unpacked_as_before(shelf, tmp_path, command, settin
     assert fetched("net", settings) == {"graph.onnx": "graph"}
 
 
-def test_a_damaged_stored_file_is_never_used(shelf, command, either_registry):
+@pytest.mark.parametrize("content", ["graph", HOOKS])
+def test_a_damaged_stored_file_is_never_used(shelf, command, either_registry, content):
     (shelf / "graph.onnx").write_text("graph")
-    write_model(shelf, model={"graph_path": "graph.onnx"})
+    (shelf / "hooks.py").write_text(HOOKS)
+    write_model(shelf, model={"graph_path": "graph.onnx"}, hooks="hooks.py")
     command("add", shelf)
-    (blob,) = (either_registry / "blobs").iterdir()
+    blob = either_registry / "blobs" / hashlib.sha256(content.encode()).hexdigest()
     blob.chmod(0o644)
-    blob.write_text("grapH")
-    assert "CHECKSUM_MISMATCH" in command("lock", "net", "-o", shelf / "lock", expect=1).err
+    blob.write_text(content[:-1] + " ")
+    assert re.search("SHA-256|damaged", command("fetch", "net", expect=1).err)
+    command("remove", "net")
+    command("add", shelf)
+    command("fetch", "net")
+
+
+def test_a_published_model_predicts_after_its_folder_has_gone(tmp_path, warm, command):
+    command("add", models.write_model(tmp_path / "real"))
+    shutil.rmtree(tmp_path / "real")
+    (tmp_path / "input.jsonl").write_text("[1, 2, 3]\n")
+    assert command("predict", "sample", tmp_path / "input.jsonl", "--json").json["result"] == {"y": [2, 4, 6]}
 
 
 def test_remove_deletes_only_the_files_that_nothing_else_names(shelf, command, settings, either_registry):

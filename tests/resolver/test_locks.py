@@ -261,6 +261,7 @@ def test_an_image_is_pinned_by_digest_though_its_tag_moves(tmp_path, run, docker
     with serving([program("docker-registry"), "serve", tmp_path / "registry.json"], port, tmp_path / "log"):
         make_image("first")
         assert "never pushed" in run("lock", model).err
+        assert "is not pinned" in run("resolve", model, "--locked").err
         first = push_and_forget()
         run("lock", model)
         make_image("second")

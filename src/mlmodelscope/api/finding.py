@@ -55,7 +55,7 @@ def not_found(reference: Reference, library: Library) -> ResolutionError:
     wanted = normalize_name(reference.name)
     close = [names[name] for name in get_close_matches(wanted, names, cutoff=0.7)]
     return ResolutionError(
-        f"no model is called {reference.name!r}, and no file is",
+        f"{str(reference)!r} is neither a known model nor a file",
         code="MODEL_NOT_FOUND",
         hint=f"Did you mean {' or '.join(close)}?" if close else "`modelscope list` shows the known models.",
     )

@@ -12,7 +12,7 @@ from mlmodelscope.api.finding import PathLike, as_paths
 from mlmodelscope.api.lock_files import read_lock, write_lock
 from mlmodelscope.api.resolving import resolve
 from mlmodelscope.containers.packages import compile_packages
-from mlmodelscope.errors import SetupError
+from mlmodelscope.errors import InputError, SetupError
 from mlmodelscope.manifests import urls
 from mlmodelscope.manifests.entries import Entry, normalize_name
 from mlmodelscope.manifests.resources import Resource
@@ -52,6 +52,8 @@ def lock(
     """
     settings = settings or Settings.from_environment()
     path = Path(path)
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError("a lock must be a file in a folder that exists", place=str(path))
     earlier = read_lock(path) if path.exists() else Lock.of([])
     locker = _Locker(path, frameworks, framework_container, settings, reporter)
     pins: dict[str, LockedModel] = {}

@@ -12,7 +12,9 @@ from mlmodelscope.errors import RegistryError
 from mlmodelscope.manifests import urls
 from mlmodelscope.manifests.documents import FrameworkDocument, ModelDocument, Origin
 from mlmodelscope.manifests.entries import Entry, Query
+from mlmodelscope.manifests.hook_sources import read_limited
 from mlmodelscope.manifests.loading import load_document
+from mlmodelscope.manifests.parsing import MAX_BYTES
 from mlmodelscope.manifests.resources import list_local_paths
 from mlmodelscope.registry.blobs import Blobs
 
@@ -79,7 +81,10 @@ def stored_reader(record: Record, blob: Callable[[str], Path]) -> Callable[[str]
         sha256 = dict(record.files).get(stored_path(written))
         if not sha256:
             raise FileNotFoundError(f"{written} was not stored with the manifest")
-        return blob(sha256).read_bytes()
+        content = read_limited(blob(sha256))
+        if len(content) <= MAX_BYTES and hashlib.sha256(content).hexdigest() != sha256:
+            raise RegistryError("its stored copy is damaged", code="CHECKSUM_MISMATCH")
+        return content
 
     return read
 

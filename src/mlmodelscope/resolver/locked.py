@@ -12,7 +12,7 @@ from mlmodelscope.platforms import Platform
 from mlmodelscope.resolver.frameworks import Candidate, Target, choose_framework
 from mlmodelscope.resolver.lock import Lock, LockedModel, LockedPlatform, hooks_digest
 from mlmodelscope.resolver.models import highest_variants, judge_models
-from mlmodelscope.resolver.resolution import Container, Resolution, resolve_document
+from mlmodelscope.resolver.resolution import BUILT_IMAGE_PREFIX, Container, Resolution, resolve_document
 from mlmodelscope.versions import parse_model_version
 
 
@@ -51,6 +51,9 @@ class LockedResolver:
         if free.winner and free.winner.text != framework.text:
             higher = free.winner.manifest.version
             notes += (f"{pin.framework} {higher} matches too, but the lock keeps {pinned.framework.version}",)
+        image = pinned.container
+        if target.runs_images and image and not (image.digest or image.image.startswith(BUILT_IMAGE_PREFIX)):
+            notes += (f"the lock has no digest for {image.image}, so that image is not pinned",)
         return replace(
             resolution,
             container=self._container(resolution.container, pinned, target),
