@@ -68,7 +68,7 @@ def test_only_the_damaged_entry_is_fetched_again(nginx, settings, damage):
         overwrite(path, damage)
     assert "damaged" in refusal("OFFLINE", replace(settings, offline=True), url, sha256(b"weights"), **model)
     assert fetched(settings, url, sha256(b"weights"), **model) == b"weights"
-    assert [path for _, path, _, _ in nginx.requests()[2:]] == ["/a.pb"]
+    assert [path for method, path, _, _ in nginx.requests()[2:] if method == "GET"] == ["/a.pb"]
 
 
 @pytest.mark.parametrize("garbage", [b"", b"\xff{", b"[]", b'{"files": 1}'])

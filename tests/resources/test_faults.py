@@ -46,7 +46,7 @@ def test_a_cut_file_is_never_handed_out(scripted, settings, data):
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_download_resumes(scripted, settings, tmp_path, stop):
-    scripted.script = lambda exchange: setattr(exchange, "stall_after", 3 * MIB)
+    scripted.script = lambda exchange: exchange.path == "/a.pb" and setattr(exchange, "stall_after", 3 * MIB)
     url = scripted.put("a.pb", DATA)
     with start_fetch(
         write_manifest(tmp_path, graph_path=url, weights_path=scripted.put("b.pb", b"b"))

@@ -1,9 +1,11 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 from dataclasses import replace
 
+import pytest
 from support import needs
 from support.fetching import MIB, fetched, files_in, kept_files, noise, refusal, resources_of, sha256
 from support.source_servers import run_sshd
@@ -145,6 +147,21 @@ def test_a_git_server_that_fails_at_first_is_asked_again(repository, scripted, s
     serve = scripted.script
     scripted.script = lambda exchange: exchange.answer(503) if exchange.number < 2 else serve(exchange)
     assert fetched(settings, f"git::{scripted.url}/models.git/a.pb") == b"one"
+
+
+def test_a_silent_git_server_is_given_up(repository, settings):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"git://127.0.0.1:{silent.getsockname()[1]}/models.git//a.pb"
+        assert "heard nothing" in refusal("SOURCE_UNAVAILABLE", replace(settings, stall_seconds=0.1), url)
+
+
+@pytest.mark.parametrize("spelling", ["", "git::"])
+def test_a_folder_of_repositories_can_mirror_a_host(repository, scripted, settings, spelling):
+    repository.commit({"a.pb": b"one"})
+    mirrors = ((f"{spelling}{scripted.url}/team/", str(repository.path.parent)),)
+    url = f"git::{scripted.url}/team/models.git//a.pb?ref=main"
+    assert fetched(replace(settings, mirrors=mirrors), url) == b"one"
+    assert scripted.exchanges == []
 
 
 def test_ssh(repository, settings, tmp_path, monkeypatch):

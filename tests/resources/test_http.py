@@ -176,6 +176,15 @@ def test_an_expired_redirect_is_asked_for_again(scripted, settings):
     assert fetched(settings, f"{scripted.url}/a.pb") == BIG
 
 
+def test_a_cookie_that_a_redirect_sets_is_sent_on(scripted, settings):
+    def need_a_cookie(exchange):
+        if exchange.request_headers["Cookie"] != "seen=1":
+            exchange.answer(302, Location="/a.pb", Set_Cookie="seen=1")
+
+    scripted.script = need_a_cookie
+    assert fetched(settings, scripted.put("a.pb", b"one")) == b"one"
+
+
 def test_a_redirect_cannot_lead_to_a_local_file_or_go_round_for_ever(scripted, settings, tmp_path):
     (tmp_path / "private").write_text("private")
     scripted.script = lambda exchange: exchange.answer(302, Location=f"file://{tmp_path}/private")

@@ -57,7 +57,7 @@ def list_resources(document: ModelDocument) -> tuple[Resource, ...]:
         located = [_locate(resource, document.origin) for resource in _as_written(document.manifest.model)]
         return _with_distinct_names(located)
     except ManifestError as error:
-        error.place = ": ".join(filter(None, (document.origin.location, error.place)))
+        error.place = ": ".join(filter(None, (urls.public_url(document.origin.location), error.place)))
         raise
 
 
@@ -112,7 +112,7 @@ def _written_path(url: str) -> str:
 def _locate(resource: Resource, origin: Origin) -> Resource:
     url, confined_to = resource.url, None
     if "\0" in urls.local_path(url):
-        raise urls.bad_url(repr(url), "a path cannot hold a NUL character")
+        raise urls.bad_url(repr(urls.public_url(url)), "a path cannot hold a NUL character")
     if origin.kind == "url" and urls.is_relative(url) and not url.startswith(("/", "~")):
         url = _beside(origin.location, url)
     elif urls.is_on_this_machine(url):

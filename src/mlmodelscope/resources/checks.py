@@ -15,10 +15,11 @@ LFS_POINTER = re.compile(
     rb"version https://git-lfs\.github\.com/spec/v1\r?\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\r?\nsize (\d+)"
 )
 _WEB_PAGE = re.compile(
-    rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype\s+html|!--|(?:html|head|body|script|meta|form)[\s>])",
+    rb"(?:\xef\xbb\xbf)?\s*(?:(?:<\?xml[^>]*>|<!--[^>]*-->)\s*)*"
+    rb"<(?:!doctype\s+html|(?:html|head|body|title|script|meta|form|div|h1|center)[\s>])",
     re.I,
 )
-_MARKUP_SUFFIXES = (".html", ".htm", ".xml", ".md", ".svg", ".jinja")
+_MARKUP_SUFFIXES = (".html", ".htm", ".md", ".jinja")
 
 
 def is_md5(checksum: str) -> bool:

@@ -44,6 +44,20 @@ class Route:
 
 
 def rewrite(url: str, settings: Settings) -> Route:
+    """A mirror of a host also serves the `git::` and `s3::` URLs on that host."""
+    is_git = urls.source_kind(url) == "git"
+    route = _rewrite(url, settings, is_git)
+    forced = re.match(r"git(::|\+)|s3::", url)
+    if route.is_mirrored or not forced:
+        return route
+    inner = _rewrite(url[forced.end() :], settings, is_git)
+    if not inner.is_mirrored:
+        return route
+    stays_git = is_git and not inner.url.startswith(("git::", "git+"))
+    return Route(f"git::{inner.url}", is_mirrored=True) if stays_git else inner
+
+
+def _rewrite(url: str, settings: Settings, is_git: bool) -> Route:
     """The longest prefix wins. It must end where a host or a path segment does."""
     for prefix, replacement in sorted(settings.mirrors, key=lambda mirror: -len(mirror[0])):
         rest = url.removeprefix(prefix)
@@ -56,17 +70,20 @@ def rewrite(url: str, settings: Settings) -> Route:
             if not (prefix.count("/") > 2 and replacement.count("/") > 2):
                 continue
             return Route(replacement + rest, is_mirrored=True)
-        return Route(_joined(replacement, rest), is_mirrored=True)
+        return Route(_joined(replacement, rest, is_git), is_mirrored=True)
     return Route(url)
 
 
-def _joined(replacement: str, rest: str) -> str:
+def _joined(replacement: str, rest: str, is_git: bool) -> str:
     if urls.source_kind(replacement) == "local":
         folder = Path(urls.local_path(replacement)).expanduser().absolute()
+        if is_git:
+            return f"git::{folder.as_uri()}/{rest.removeprefix('/')}"
         return str(folder / unquote(rest.partition("?")[0]).lstrip("/"))
     if replacement.endswith(("://", ":")) or rest[:1] in ("", "?"):
         return replacement + rest
-    if urls.source_kind(replacement) == "s3" and "://" in replacement[:5]:
+    if replacement.startswith("s3://"):
+        # Keys are written as they are, not percent-encoded.
         rest = unquote(rest)
     base, mark, query = replacement.partition("?")
     joined = f"{base.rstrip('/')}/{rest.removeprefix('/')}"

@@ -100,13 +100,15 @@ class Request:
 
     def _fetch(self, route: Route) -> Content:
         last = self._cache.recall(self._latest_key)
+        if last and self._checksums and self._cache.holds(last) and not self._fits(last):
+            # A checksum that the last copy fails is better evidence of a change than any validator.
+            last = None
         job = Job(
             route.url,
             self._run,
             self._cache,
             stage=self._cache.partial / self._latest_key,
-            # A checksum that the last copy fails is better evidence of a change than any validator.
-            last=last if last and (not self._checksums or self._fits(last)) else None,
+            last=last,
             commit=self._commit,
             confined_to=None if route.is_mirrored else self._resources[0].confined_to,
             is_mirrored=route.is_mirrored,
@@ -138,7 +140,7 @@ class Request:
             f"{self._resources[0].url} failed its check; trying once more, in one stream."
         )
         job.clear()
-        job.may_use_ranges = False
+        job.may_use_ranges, job.last = False, None
         return self._verified(route.source().fetch(job), route, job)
 
     def _verified(self, content: Content, route: Route, job: Job) -> Content:

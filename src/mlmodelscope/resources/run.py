@@ -28,6 +28,7 @@ class Run:
         self.cleanup = ExitStack()
         self.spare_connections = threading.Semaphore(MAX_CONNECTIONS)
         """Each file has one connection by right, and takes any more from here."""
+        self._owner = threading.current_thread()
         self._stopped = threading.Event()
         self._failures: list[BaseException] = []
         self._shared: dict[Hashable, Any] = {}
@@ -63,6 +64,7 @@ class Run:
             return [task() for task in tasks]
         waiting = deque(enumerate(tasks))
         results: dict[int, T] = {}
+        own_failures: list[BaseException] = []
         with self.reporter.task("Fetching", len(tasks), "files") as advance:
 
             def work() -> None:
@@ -72,12 +74,15 @@ class Run:
                         results[index] = task()
                         advance(1)
                 except BaseException as failure:
+                    own_failures.append(failure)
                     self._failures.append(failure)
                     self._stopped.set()
 
             self._supervise(work, min(len(tasks), _FILES_AT_ONCE))
         if len(results) < len(tasks):
-            raise self._failures[0] if self._failures else Stopped
+            # Only the run's owner reports another task's failure. To the rest, it is a reason to stop.
+            failures = self._failures if threading.current_thread() is self._owner else own_failures
+            raise failures[0] if failures else Stopped
         return [results[index] for index in range(len(tasks))]
 
     def _supervise(self, work: Callable[[], None], count: int) -> None:

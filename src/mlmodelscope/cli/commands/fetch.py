@@ -14,12 +14,18 @@ def register(commands: options.Commands) -> None:
         "fetch model.yml --json",
     )
     parser.add_argument("model", metavar="MODEL", help=options.MODEL_HELP)
+    options.add_resolving_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from mlmodelscope.api.fetching import fetch
 
-    with fetch(arguments.model, settings=options.settings_from(arguments), reporter=Terminal()) as folder:
+    with fetch(
+        arguments.model,
+        settings=options.settings_from(arguments),
+        reporter=Terminal(),
+        **options.resolving_options(arguments),
+    ) as folder:
         if arguments.json:
             print_json({"folder": str(folder.path), "files": [file.to_json() for file in folder.files]})
         else:

@@ -83,7 +83,7 @@ class _Clone:
         git.output("init", "--bare", "--template=", f"--object-format={hash_name}")
         with job.run.reporter.task(f"Cloning {git.url}"):
             if not (commit and self._fetch_shallow(commit)):
-                git.ask_remote("fetch", "--quiet", "--tags", "--", "origin", "+refs/heads/*:refs/heads/*")
+                git.ask_remote("fetch", "--progress", "--tags", "--", "origin", "+refs/heads/*:refs/heads/*")
         try:
             found = git.output("rev-parse", "--verify", f"{commit or url.ref}^{{commit}}")
         except FetchError:
@@ -97,7 +97,7 @@ class _Clone:
     def _fetch_shallow(self, commit: str) -> bool:
         """False where the server cannot send a lone commit."""
         try:
-            self._git.ask_remote("fetch", "--quiet", "--depth=1", "--no-tags", "--", "origin", commit)
+            self._git.ask_remote("fetch", "--progress", "--depth=1", "--no-tags", "--", "origin", commit)
         except FetchError as error:
             if error.code != "GIT_FAILED":
                 raise
@@ -172,8 +172,9 @@ class _Clone:
             )
         job.reserve(2 * size)
         # Git LFS resumes its own downloads, as long as its storage outlives the clone.
-        storage = f"lfs.storage={job.scratch(LFS_FOLDER)}"
+        # With a local repository it would look for the source's objects in that storage too.
+        storage = () if self._git.is_local else ("-c", f"lfs.storage={job.scratch(LFS_FOLDER)}")
         target.unlink(missing_ok=True)
         with job.run.reporter.task(f"Fetching {name} from Git LFS"), target.open("wb") as file:
-            self._git.ask_remote("-c", storage, "lfs", "smudge", "--", "file", given=pointer, into=file)
+            self._git.ask_remote(*storage, "lfs", "smudge", "--", "file", given=pointer, into=file)
         return Written(hash_file(target))

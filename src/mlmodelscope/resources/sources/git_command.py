@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -28,6 +29,7 @@ _PASSING = re.compile(r"error: (429|5\d\d)|HTTP (429|5\d\d)|early EOF|RPC failed
 _DENIED = re.compile(
     r"Authentication failed|Permission denied|could not read (Username|Password)|error: 40[13]"
 )
+_CHATTER = re.compile(r"$|(remote: )?(\w+ (objects|deltas): |Total \d)|Downloading |Errors logged to")
 _MISSING = re.compile(r"repository .*not found|does not appear to be a git repository", re.I)
 
 
@@ -36,7 +38,8 @@ class Git:
         self.url = public_url(repository)
         self.run = run
         self._folder = folder
-        self._environment = _environment(repository, run, folder)
+        self.is_local = GitUrl(repository, "", "").is_local
+        self._environment = _environment(repository, self.is_local, run, folder)
 
     def ask_remote(self, *arguments: str, given: bytes = b"", into: IO[bytes] | None = None) -> bytes:
         def ask() -> bytes:
@@ -44,7 +47,8 @@ class Git:
                 into.seek(0)
                 into.truncate()
             try:
-                return self.output(*arguments, given=given, into=into)
+                # Git LFS works in silence, and has a timeout of its own.
+                return self.output(*arguments, given=given, into=into, may_stall=not (into or self.is_local))
             except FetchError as error:
                 is_unreachable = bool(_UNREACHABLE.search(error.cause))
                 if is_unreachable or _PASSING.search(error.cause):
@@ -53,15 +57,24 @@ class Git:
 
         return with_retries(ask, self.url, self.run)
 
-    def output(self, *arguments: str, given: bytes = b"", into: IO[bytes] | None = None) -> bytes:
+    def output(
+        self, *arguments: str, given: bytes = b"", into: IO[bytes] | None = None, may_stall: bool = False
+    ) -> bytes:
+        # Twice the usual, so that git's own clearer report of an HTTP stall comes first.
+        patience = 2 * self.run.settings.stall_seconds
+        heard, heard_at = 0, time.monotonic()
         with self.process(*arguments, into=into) as process:
             unsent: bytes | None = given
             while True:
                 self.run.check()
                 try:
                     output, complaint = process.communicate(unsent, timeout=_POLL_SECONDS)
-                except subprocess.TimeoutExpired:
+                except subprocess.TimeoutExpired as so_far:
                     unsent = None
+                    if (size := len(so_far.stderr or b"")) > heard:
+                        heard, heard_at = size, time.monotonic()
+                    elif may_stall and time.monotonic() - heard_at > patience:
+                        raise Transient(f"git heard nothing for {patience:g} s") from None
                     continue
                 if process.returncode:
                     raise self._failure(complaint.decode(errors="replace"))
@@ -102,7 +115,7 @@ class Git:
 
     def _failure(self, complaint: str) -> FetchError:
         complaint = re.sub(r"\w+://[^\s'\"]+", lambda url: public_url(url[0]), complaint)
-        lines = [line for line in complaint.splitlines() if line.strip() and line.isprintable()]
+        lines = [line for line in complaint.splitlines() if line.isprintable() and not _CHATTER.match(line)]
         cause = "git: " + " ".join(lines[:3])[:600]
         if "no space left" in complaint.lower():
             return disk_full(self._folder or Path(), cause)
@@ -112,9 +125,8 @@ class Git:
         return self.error(cause, "NOT_FOUND" if _MISSING.search(complaint) else "GIT_FAILED")
 
 
-def _environment(repository: str, run: Run, folder: Path | None) -> dict[str, str]:
+def _environment(repository: str, is_local: bool, run: Run, folder: Path | None) -> dict[str, str]:
     stall = str(ceil(run.settings.stall_seconds))
-    is_local = GitUrl(repository, "", "").is_local
     config = {
         "remote.origin.url": repository,
         "http.lowSpeedLimit": "1",
@@ -123,6 +135,8 @@ def _environment(repository: str, run: Run, folder: Path | None) -> dict[str, st
         "lfs.fetchinclude": "",
         "lfs.fetchexclude": "",
         "lfs.skipdownloaderrors": "false",
+        # Only the keeping of whole packs reports progress, which is how a stall is told from a large file.
+        "fetch.unpackLimit": "1",
         "gc.auto": "0",
         "maintenance.auto": "false",
         "core.hooksPath": os.devnull,

@@ -13,6 +13,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 import requests
 import urllib3.exceptions
 from requests.adapters import HTTPAdapter
+from requests.cookies import RequestsCookieJar
 from requests.utils import get_netrc_auth
 
 from mlmodelscope.errors import FetchError
@@ -57,6 +58,7 @@ class HttpFile:
         if parts.username is not None:
             self._authorization = _basic(unquote(parts.username), unquote(parts.password or ""))
         self._redirected_to = ""
+        self._cookies = RequestsCookieJar()
 
     def open(self, span: range | None) -> Reply:
         response = self._get(range_header(span))
@@ -72,7 +74,7 @@ class HttpFile:
     def describe(self) -> requests.Response:
         """The file's headers. A URL that is signed for GET refuses HEAD, and some servers lack it."""
         response = self.ask("HEAD")
-        if response.status_code != 200:
+        if response.status_code != 200 or _size(response) is None:
             response.close()
             response = self.ask("GET", range_header(range(1)))
         with response:
@@ -91,12 +93,13 @@ class HttpFile:
             while len(history) <= _MAX_REDIRECTS:
                 self._run.check()
                 authorization = self._authorization if _origin(address) == self._origin else ""
-                response = self._client.send(method, address, headers, authorization)
+                response = self._client.send(method, address, headers, authorization, self._cookies)
                 if not response.is_redirect:
                     response.history = history
                     return response
                 response.close()
                 history.append(response)
+                self._cookies.update(response.cookies)
                 address = urljoin(address, self._client.session.get_redirect_target(response))
         raise FetchError("the server redirects without end", code="BAD_REPLY", place=self.url)
 
@@ -186,7 +189,12 @@ class _Client:
             self.session.mount(scheme, self._adapter)
 
     def send(
-        self, method: str, address: str, headers: Mapping[str, str], authorization: str
+        self,
+        method: str,
+        address: str,
+        headers: Mapping[str, str],
+        authorization: str,
+        cookies: RequestsCookieJar,
     ) -> requests.Response:
         origin = _origin(address)
         options: Any
@@ -200,7 +208,7 @@ class _Client:
         headers = {"User-Agent": "mlmodelscope", "Accept": "*/*", "Accept-Encoding": "identity", **headers}
         if authorization or login:
             headers["Authorization"] = authorization or _basic(*login or ())
-        request = requests.Request(method, address, headers).prepare()
+        request = requests.Request(method, address, headers, cookies=cookies).prepare()
         return self._adapter.send(request, timeout=self._run.settings.stall_seconds, **options)
 
 
