@@ -127,6 +127,9 @@ class _Binder:
         at, message = (key.line, key.column), f"`{word}` is not a known key"
         if not model.closed and word.startswith(EXTENSION_PREFIX):
             return
+        if "\xa0" in word:
+            report.add("error", "YAML_SYNTAX", *at, "this key holds a no-break space", "retype its spaces")
+            return
         homes = [home for home, other in sections(self._root) if word in accepted_keys(other)]
         harmless = not model.closed and (word in _HARMLESS or value.anchored)
         meant = near_miss(word, known)
@@ -142,9 +145,21 @@ class _Binder:
             close = closest(word, known)
             hint = f"did you mean `{close}`?" if close else f"the keys here are {listed(_current(model))}"
             report.add("error", "UNKNOWN_KEY", *at, message, hint)
+        elif not harmless and (settings := self._settings_in(value)):
+            close = closest(word, known)
+            hint = f"did you mean `{close}`?" if close else "move them to where they belong"
+            report.add(
+                "error", "MISSPELT_KEY", *at, f"{message}, so {listed(settings)} would be ignored", hint
+            )
         elif not value.anchored:
             hint = f"remove it, move it under `attributes`, or name it `{EXTENSION_PREFIX}{word}`"
             report.add("warning", "STRAY_KEY", *at, f"{message} and is ignored", hint)
+
+    def _settings_in(self, value: Element) -> list[str]:
+        """The keys under an unknown one that would have had an effect elsewhere."""
+        keys = value.entries if isinstance(value, Mapping) else {}
+        known = {key for _, model in sections(self._root) if model.closed for key in accepted_keys(model)}
+        return [key for key in keys if key in known and key not in _HARMLESS]
 
 
 def _current(model: type[Node]) -> list[str]:
@@ -175,12 +190,17 @@ def build(data: Data, model: type[Model], report: Report) -> Model | None:
         try:
             return model.model_validate(data)
         except ValidationError as failure:
-            errors = failure.errors(include_url=False)
+            errors = [error for error in failure.errors(include_url=False) if not _is_consequence(error)]
         for error in errors:
             _describe(error, model, report)
         for error in errors:
             _replace(data, model, error, report)
     return None
+
+
+def _is_consequence(error: ErrorDetails) -> bool:
+    """A list counts as too short when its items are refused, which says nothing new."""
+    return error["type"] == "too_short" and len(error["input"]) >= error["ctx"]["min_length"]
 
 
 def _describe(error: ErrorDetails, model: type[Node], report: Report) -> None:
@@ -189,7 +209,7 @@ def _describe(error: ErrorDetails, model: type[Node], report: Report) -> None:
     if error["type"] == "missing" or (error["type"] == "too_short" and not error["input"]):
         state = "empty" if path in report.written else "missing"
         within = f" in `{report.spelling(path[:-1])}`" if len(path) > 1 else ""
-        hint = f"give `{key}` {_expected(shape.item or shape)}"
+        hint = f"add `{key}`: {_expected(shape.item or shape)}"
         if shape.section:
             hint += f", with the keys {listed(_current(shape.section)[:8])}"
         report.refuse("MISSING_KEY", path, f"`{key}` is {state}{within}", hint)

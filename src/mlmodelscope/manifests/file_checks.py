@@ -37,7 +37,7 @@ def _check_file(
         return
     url = location if role == "features" else urls.join_url(files.base_url, location)
     try:
-        is_pinned = checksum or urls.pinned_commit(url)
+        is_pinned = urls.pinned_commit(url) or checksum
     except ManifestError as error:
         report.refuse(error.code, path, error.cause, error.hint or "mend the URL")
         return

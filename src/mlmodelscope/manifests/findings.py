@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from mlmodelscope.errors import ManifestError
 
@@ -66,6 +66,9 @@ class InvalidManifestError(ManifestError):
         super().__init__(
             _printable(first.message), code=first.code, place=first.place, hint=hint.removeprefix("\n")
         )
+
+    def __reduce__(self) -> tuple[type[Self], tuple[tuple[Finding, ...]]]:
+        return type(self), (self.findings,)
 
 
 def _printable(line: str) -> str:

@@ -62,11 +62,12 @@ def inline_module(key: str, report: Report) -> Module | None:
         if _filled_lines(code) != _filled_lines(scalar.text):
             report.refuse("FOLDED_HOOK", (key,), f"`>` joins the lines of `{key}` into one", _USE_LITERAL)
             return None
-        report.warning(
-            "FOLDED_HOOK", (key,), f"`>` will join any two unindented lines of `{key}`", _USE_LITERAL
-        )
-    module = Module(key, HookSource(code, report.location, scalar.line + in_block), report, in_block)
-    return _compiled(module, "mend the Python" if scalar.style == "|" else _USE_LITERAL)
+    source = HookSource(code, report.location, scalar.line + in_block)
+    module = _compiled(Module(key, source, report, in_block), "mend the Python" if in_block else _USE_LITERAL)
+    if module and scalar.style == ">":
+        message = f"`>` will join any two unindented lines of `{key}`"
+        report.warning("FOLDED_HOOK", (key,), message, _USE_LITERAL)
+    return module
 
 
 def file_module(name: str, origin: Origin, read_beside: ReadBeside | None, report: Report) -> Module | None:

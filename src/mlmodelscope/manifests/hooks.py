@@ -19,6 +19,7 @@ HOOK_NAMES = (
     "before_postprocess", "postprocess", "after_postprocess",
 )  # fmt: skip
 _STEPS = ("preprocess", "postprocess")
+_MOST_ALIKE = 20
 _GIVEN_GLOBALS = {*vars(builtins), "dataset", "__file__", "__builtins__"}
 _GIVEN_MODULES = {
     *sys.stdlib_module_names, *IMPLIED_PACKAGES, "numpy",
@@ -43,7 +44,7 @@ def read_hooks(manifest: Manifest, origin: Origin, read_beside: ReadBeside | Non
     for module in modules:
         for name in names & module.outline.definitions.keys() if module.key == "hooks" else [module.key]:
             _check_function(name, module, manifest)
-    if modules and len(modules) == len(found):
+    if len(modules) == len(found) and not any(map(report.has_refused_within, inline)):
         _check_names_in_use(modules, manifest)
 
     has_code = not names.isdisjoint(_STEPS)
@@ -137,17 +138,20 @@ def _check_names_in_use(modules: list[Module], manifest: Manifest) -> None:
     bound = {name for module in modules for name in module.outline.bound}
     hidden_by_star = any("*" in module.outline.definitions for module in modules)
     for module in modules:
-        for name in () if hidden_by_star else sorted(module.outline.used - bound - _GIVEN_GLOBALS):
+        for name in (
+            () if hidden_by_star else sorted(module.outline.used - bound - _GIVEN_GLOBALS)[:_MOST_ALIKE]
+        ):
             use = re.search(rf"^[^#\n]*?\b{name}\b", module.source.code, re.MULTILINE)
             line = module.source.code.count("\n", 0, use.end()) + 1 if use else 1
             hint = "define or import it; the only global that hooks are given is `dataset`"
             module.add("warning", "HOOK_UNKNOWN_NAME", line, f"no hook defines `{name}`", hint)
         if manifest.requirements or manifest.container:
             continue
-        for name, line in module.outline.imports.items():
-            if name not in _GIVEN_MODULES:
-                message = f"`{name}` is imported, but the manifest lists no packages"
-                module.add("warning", "UNLISTED_IMPORT", line, message, "add its package to `requirements`")
+        imports = module.outline.imports
+        for name in [name for name in imports if name not in _GIVEN_MODULES][:_MOST_ALIKE]:
+            message = f"`{name}` is imported, but the manifest lists no packages"
+            hint = "add its package to `requirements`"
+            module.add("warning", "UNLISTED_IMPORT", imports[name], message, hint)
 
 
 def _check_dropped_step(step: str, manifest: Manifest, report: Report) -> None:

@@ -28,7 +28,9 @@ class InputParameters(Node):
     dimensions: tuple[int, ...] | None = Field(
         None, description="For an image: channels, height and width, whatever the layout."
     )
-    layout: Layout | None = Field(None, description="The order of an image tensor's axes.")
+    layout: Layout | None = Field(
+        None, description="The order of an image tensor's axes. `HWC`, except with a `feature` output."
+    )
     color_mode: Literal["RGB", "BGR"] = Field("RGB", description="The order of the tensor's channels.")
     mean: tuple[float, ...] = Field((0.0,), description="Subtracted from each pixel; in R, G, B order.")
     scale: tuple[float, ...] = Field((1.0,), description="Divides each pixel after `mean`; in R, G, B order.")

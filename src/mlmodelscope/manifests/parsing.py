@@ -16,7 +16,9 @@ MAX_VALUES = 50_000
 
 QUOTE_RANGE = 'put the range in quotes, as in `version: ">=1.2"`'
 
+_TOO_DEEP = f"values may nest at most {MAX_DEPTH} deep"
 _STANDARD_TAGS = {f"tag:yaml.org,2002:{name}" for name in "str int float bool null map seq".split()}  # noqa: SIM905
+_NO_BREAK_SPACE = re.compile(r"^ *(-|[\w-]+:)?\xa0")
 _UNQUOTED_RANGE = re.compile(r"""\b(?:version|python)["']?\s*:\s+([>*!|][^#}]*)""")
 
 
@@ -55,8 +57,15 @@ def _explain(error: yaml.MarkedYAMLError, report: Report) -> None:
         _report_unquoted(report, line, unquoted)
         return
     problem = str(error.problem)
+    if "nesting depth" in problem:
+        report.add("error", "TOO_DEEP", line, column, _TOO_DEEP, "flatten them")
+        return
     if "\t" in source[: column + 1]:
         hint = "indent with spaces, not tabs"
+    elif pasted := [n for n, text in enumerate(report.lines[:line], 1) if _NO_BREAK_SPACE.search(text)]:
+        hint = f"line {pasted[0]} has a no-break space, as text from a web page does; retype its spaces"
+    elif source.startswith("```"):
+        hint = "remove the Markdown fence"
     elif "escape" in problem or "hexdecimal" in problem:
         hint = "a backslash is special inside double quotes; use single quotes"
     elif "mapping values" in problem:
@@ -66,7 +75,8 @@ def _explain(error: yaml.MarkedYAMLError, report: Report) -> None:
     else:
         hint = "check the indentation, quotes and brackets"
     if line > len(report.lines) and error.context_mark:
-        line, column = error.context_mark.line + 1, error.context_mark.column + 1
+        line = min(error.context_mark.line + 1, len(report.lines))
+        column = error.context_mark.column + 1
     report.add("error", "YAML_SYNTAX", line, column, f"this is not valid YAML: {problem}", hint)
 
 
@@ -178,7 +188,7 @@ class _Builder:
     def _check_limits(self, at: Element, depth: int) -> None:
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            self._stop("TOO_DEEP", at, f"values may nest at most {MAX_DEPTH} deep", "flatten them")
+            self._stop("TOO_DEEP", at, _TOO_DEEP, "flatten them")
         if self._values > MAX_VALUES:
             message = f"a manifest may hold at most {MAX_VALUES:,} values, with its aliases expanded"
             self._stop("TOO_MANY_VALUES", at, message, "keep data in files of their own")

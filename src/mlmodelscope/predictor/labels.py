@@ -9,12 +9,16 @@ from mlmodelscope.errors import ModelError
 def read_labels(path: Path) -> tuple[str, ...]:
     """Each class's label. A `.json` file is a list, or a Hugging Face config with `id2label`."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding=json.detect_encoding(path.read_bytes()))
     except UnicodeDecodeError as error:
         raise _bad_labels(path, f"is not UTF-8 ({error.reason} at byte {error.start})") from None
     if path.suffix.lower() == ".json":
         return _from_json(text, path)
-    return tuple(text.removesuffix("\n").split("\n")) if text else ()
+    labels = text.split("\n")
+    # A blank line between labels holds a class's place; those after the last are an editor's.
+    while labels and not labels[-1].strip():
+        labels.pop()
+    return tuple(labels)
 
 
 def _from_json(text: str, path: Path) -> tuple[str, ...]:
