@@ -62,6 +62,21 @@ def test_a_stopped_download_resumes(scripted, settings, tmp_path, stop):
     assert list(settings.home.glob("cache/partial/*")) == []
 
 
+def test_an_interrupt_does_not_wait_for_a_silent_server_and_leaves_nothing(
+    scripted, settings, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("MLMODELSCOPE_STALL_SECONDS", "9999")
+    scripted.script = lambda exchange: setattr(exchange, "stall_after", 1)
+    manifest = write_manifest(
+        tmp_path, graph_path=scripted.put("a", b"graph"), weights_path=scripted.put("b", b"weights")
+    )
+    with start_fetch(manifest) as fetch:
+        wait_until(lambda: len(kept_files(settings)) == 4, "both files to be under way")
+        fetch.send_signal(signal.SIGINT)
+    assert fetch.returncode == 130
+    assert kept_files(settings) == []
+
+
 def leave_a_part(scripted, settings, checksum):
     def send_one_piece(exchange):
         if exchange.number:

@@ -116,6 +116,7 @@ class Request:
             wants_md5=any(map(checks.is_md5, self._checksums)),
             size_limit=self._size_limit,
         )
+        self._run.if_abandoned.add(job.keep_only_resumable)
         try:
             content = self._fetch_and_verify(route, job)
             job.publish(content)
@@ -125,6 +126,8 @@ class Request:
             else:
                 job.clear()
             raise
+        finally:
+            self._run.if_abandoned.discard(job.keep_only_resumable)
         job.clear()
         self._remember(content)
         return content

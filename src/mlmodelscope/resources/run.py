@@ -26,6 +26,8 @@ class Run:
         self.settings = settings
         self.reporter = reporter
         self.cleanup = ExitStack()
+        self.if_abandoned: set[Callable[[], None]] = set()
+        """Tidying on behalf of threads that are still waiting on a silent server when the run ends."""
         self.spare_connections = threading.Semaphore(MAX_CONNECTIONS)
         """Each file has one connection by right, and takes any more from here."""
         self._owner = threading.current_thread()
@@ -39,6 +41,8 @@ class Run:
 
     def __exit__(self, *error: object) -> None:
         self._stopped.set()
+        for tidy in list(self.if_abandoned):
+            tidy()
         self.cleanup.close()
 
     def check(self) -> None:

@@ -99,4 +99,4 @@ def _days(text: str) -> float:
 def _size(count: int) -> str:
     from tqdm import tqdm
 
-    return tqdm.format_sizeof(count, "B")
+    return tqdm.format_sizeof(count, "B") if count >= 1000 else f"{count}B"
