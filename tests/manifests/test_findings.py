@@ -100,6 +100,7 @@ WARNINGS = [
     (manifest(containers("a/MLModelScope:x", "a/b")), "BAD_IMAGE_NAME", "MLModelScope", "lower case"),
     (manifest(swap=(MD5, "")), "NO_CHECKSUM", "graph_checksum", "SHA-256"),
     (manifest(output="features_url: http://127.0.0.1/l"), "NO_CHECKSUM", "features_url", "features_checksum"),
+    (manifest(swap=("Onnxruntime", "ONNX Runtime")), "UNKNOWN_FRAMEWORK", "ONNX", "`onnxruntime`"),
     (manifest("reference: [a]"), "MISSPELT_KEY", "reference", "`references`"),
     (manifest("attributes:\n  hidden: true"), "STRAY_KEY", "hidden", "top level"),
     (manifest(files="onnx_url: x"), "STRAY_KEY", "onnx_url", "ignored"),

@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 from mlmodelscope.manifests.findings import Level
 from mlmodelscope.manifests.node import Node
 from mlmodelscope.manifests.parsing import QUOTE_RANGE, combine
-from mlmodelscope.manifests.report import KeyPath, Report, Written
+from mlmodelscope.manifests.report import KeyPath, Report
 from mlmodelscope.manifests.shapes import Shape, accepted_keys, field_shapes, sections
 from mlmodelscope.manifests.suggestions import closest, listed, near_miss
 from mlmodelscope.manifests.tree import Element, Mapping, Scalar, Sequence, plain
@@ -30,7 +30,7 @@ _EXPECTED = {int: "a whole number", float: "a number", bool: "`true` or `false`"
 
 def bind(root: Mapping, model: type[Node], report: Report) -> Data:
     """The tree as plain data under the fields' own names, without what is empty or unknown."""
-    report.written[()] = Written(None, root)
+    report.written[()] = (None, root)
     return _Binder(model, report).section(root, model, ())
 
 
@@ -58,7 +58,7 @@ class _Binder:
 
     def _value(self, key: Scalar | None, element: Element, shape: Shape, path: KeyPath) -> object:
         report = self._report
-        report.written[path] = Written(key, element)
+        report.written[path] = (key, element)
         if isinstance(element, Scalar):
             if element.is_empty:
                 self._check_empty(element, path)

@@ -11,6 +11,7 @@ from mlmodelscope.manifests.model import Manifest
 from mlmodelscope.manifests.report import KeyPath, Report
 from mlmodelscope.manifests.requirements import check_requirements
 from mlmodelscope.manifests.shapes import accepted_keys
+from mlmodelscope.manifests.suggestions import closest
 from mlmodelscope.versions import parse_model_version, parse_range, parse_version
 
 _MAX_NAME = 128
@@ -27,6 +28,7 @@ IMAGE_NAME = re.compile(
 def check_model(manifest: Manifest, report: Report) -> None:
     _check_name(manifest.name, ("name",), report)
     _check_name(manifest.framework.name, ("framework", "name"), report)
+    _check_framework_spelling(manifest.framework.name, report)
     check_parses(parse_model_version, manifest.version, ("version",), report)
     check_parses(parse_range, manifest.framework.version, ("framework", "version"), report)
     _check_containers(manifest.container, manifest.framework.name, report)
@@ -84,6 +86,14 @@ def _check_name(name: str, path: KeyPath, report: Report) -> None:
     if len(name) > _MAX_NAME or not name.isprintable() or re.search(r"[/\\@]|^[\s.]", name):
         hint = f"use up to {_MAX_NAME} characters, without `/`, `\\` or `@`, and with no `.` first"
         report.error("BAD_NAME", path, f"`{name[:_MAX_NAME]}` cannot be a name", hint)
+
+
+def _check_framework_spelling(name: str, report: Report) -> None:
+    # A registry may hold any framework, so only a near miss of a well-known one is suspect.
+    is_variant = name.lower().startswith(tuple(_FRAMEWORKS))
+    if not is_variant and (meant := closest(name, _FRAMEWORKS, 0.85)):
+        message = f"`{name}` is not a well-known framework"
+        report.warning("UNKNOWN_FRAMEWORK", ("framework", "name"), message, f"did you mean `{meant}`?")
 
 
 def check_parses(parser: Callable[[str], object], text: str, path: KeyPath, report: Report) -> None:

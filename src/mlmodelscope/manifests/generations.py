@@ -95,7 +95,7 @@ def _move_labels(parameters: Data, data: Data, path: KeyPath, report: Report) ->
         if data["model"].setdefault(new, value) == value:
             report.written["model", new] = report.written[*path, old]
         else:
-            line = report.written["model", new].value.line
+            line = report.written["model", new][1].line
             message = f"`{old}` differs from the one on line {line}, and a model has one label file"
             report.error("CONFLICTING_KEY", (*path, old), message, "keep the one that is right")
 

@@ -49,7 +49,7 @@ class Module:
 
 def inline_module(key: str, report: Report) -> Module | None:
     """The code under a hook's key, or None where the report says why it is unusable."""
-    scalar = report.written[key,].value
+    _, scalar = report.written[(key,)]
     assert isinstance(scalar, Scalar)
     code, in_block = scalar.text, scalar.style in ("|", ">")
     if scalar.style == ">":

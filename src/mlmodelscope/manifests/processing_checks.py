@@ -33,7 +33,7 @@ def check_processing(manifest: Manifest, hooks: Hooks, report: Report) -> None:
 
 def _check_layers(keys: tuple[str, ...], path: KeyPath, report: Report) -> None:
     for key in keys:
-        if (written := report.written.get((*path, key))) and is_empty(written.value):
+        if (written := report.written.get((*path, key))) and is_empty(written[1]):
             message = f"`{report.spelling((*path, key))}` is empty"
             report.warning("EMPTY_LAYER", (*path, key), message, "give a tensor's name or position")
 

@@ -2,7 +2,6 @@
 
 import re
 from functools import cached_property
-from typing import NamedTuple
 
 from yaml.reader import Reader, ReaderError
 
@@ -17,18 +16,13 @@ _MAX_QUOTED = 1000
 _URL = re.compile(r"://[^\s'\"`]+")
 
 
-class Written(NamedTuple):
-    key: Scalar | None
-    """None for the document and for a list's items."""
-    value: Element
-
-
 class Report:
     def __init__(self, text: bytes, location: str) -> None:
         self.text = text
         self.location = location
         self.findings: list[Finding] = []
-        self.written: dict[KeyPath, Written] = {}
+        self.written: dict[KeyPath, tuple[Scalar | None, Element]] = {}
+        """Each value with its key, which the document and a list's items lack."""
         self._refused: set[KeyPath] = set()
 
     @cached_property
@@ -69,7 +63,7 @@ class Report:
         """The key as its author wrote it. A list's item goes by the list's key."""
         while path and isinstance(path[-1], int):
             path = path[:-1]
-        key = self.written[path].key if path in self.written else None
+        key = self.written[path][0] if path in self.written else None
         return key.text if key else str(path[-1]) if path else "the manifest"
 
     def finding(self, level: Level, code: str, path: KeyPath, message: str, hint: str = "") -> Finding:
