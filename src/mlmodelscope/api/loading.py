@@ -5,15 +5,11 @@ from contextlib import ExitStack
 
 from mlmodelscope.api.finding import PathLike
 from mlmodelscope.api.model import Model
-from mlmodelscope.api.runtimes import Placement, Runtime, place
-from mlmodelscope.containers.bundling import make_bundle
-from mlmodelscope.containers.environments import local_interpreter
-from mlmodelscope.containers.needs import Needs
+from mlmodelscope.api.runtimes import Runtime, place, prepare_launch
 from mlmodelscope.manifests.documents import ModelDocument
-from mlmodelscope.predictor.handle import Handle, ThreadHandle
-from mlmodelscope.predictor.scheduler import Limits
+from mlmodelscope.predictor.handle import Handle
+from mlmodelscope.predictor.limits import Limits
 from mlmodelscope.progress import SILENT, Reporter
-from mlmodelscope.resources.model_folder import ModelFolder, fetch_model
 from mlmodelscope.settings import Settings
 
 
@@ -59,25 +55,7 @@ def load(
         locked=locked,
     )
     with ExitStack() as held:
-        if placement.engine:
-            held.callback(placement.engine.close)
-        files = held.enter_context(fetch_model(placement.resolution.resources, settings, reporter))
-        handle = _launch(placement, files, Limits(batch_seconds=timeout), settings, reporter)
+        launch = prepare_launch(placement, settings, reporter)
+        held.callback(launch.release)
+        handle = Handle(launch, Limits(batch_seconds=timeout))
         return Model(placement.resolution, "docker" if placement.engine else "local", handle, held.pop_all())
-
-
-def _launch(
-    placement: Placement, files: ModelFolder, limits: Limits, settings: Settings, reporter: Reporter
-) -> Handle:
-    resolution, engine = placement.resolution, placement.engine
-    if engine is None:
-        interpreter = local_interpreter(Needs.of(resolution), settings, reporter)
-        return ThreadHandle(make_bundle(resolution, files, interpreter, files.path), limits)
-
-    from mlmodelscope.containers.container_handle import MODEL_FOLDER, ContainerHandle
-    from mlmodelscope.containers.images import predictor_image
-
-    image = predictor_image(engine, resolution, settings, reporter)
-    return ContainerHandle(
-        engine, image, make_bundle(resolution, files, image.worker, MODEL_FOLDER), files.path, limits
-    )

@@ -1,16 +1,24 @@
-"""Chooses between this machine and a container, and resolves the model for the one chosen."""
+"""Chooses between this machine and a container, and makes a model ready for the one chosen."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from mlmodelscope.api.finding import PathLike
 from mlmodelscope.api.resolving import resolve
 from mlmodelscope.api.trust import untrusted_code
+from mlmodelscope.containers.bundling import make_bundle
+from mlmodelscope.containers.environments import local_interpreter
+from mlmodelscope.containers.needs import Needs
 from mlmodelscope.errors import InputError, ResolutionError, SetupError, TrustError
 from mlmodelscope.manifests.documents import ModelDocument
 from mlmodelscope.platforms import host_platform
+from mlmodelscope.predictor.engine import Predictor
+from mlmodelscope.predictor.runner import Launch
 from mlmodelscope.progress import Reporter
 from mlmodelscope.resolver.resolution import Resolution
+from mlmodelscope.resources.model_folder import fetch_model
 from mlmodelscope.settings import Settings
 
 if TYPE_CHECKING:
@@ -69,6 +77,26 @@ def place(
             f"{refusal}, which needs Docker, and Docker cannot be reached", hint=_TRUST_HINT
         ) from None
     return in_docker(engine, f", as it has untrusted code ({code})")
+
+
+def prepare_launch(placement: Placement, settings: Settings, reporter: Reporter) -> Launch:
+    """Fetches the model's files, and builds its environment or image."""
+    resolution, engine = placement.resolution, placement.engine
+    with ExitStack() as held:
+        if engine:
+            held.callback(engine.close)
+        files = held.enter_context(fetch_model(resolution.resources, settings, reporter))
+        if engine is None:
+            interpreter = local_interpreter(Needs.of(resolution), settings, reporter)
+            bundle = make_bundle(resolution, files, interpreter, files.path)
+            return Launch(bundle, partial(Predictor.start, bundle), held.pop_all().close)
+
+        from mlmodelscope.containers.container_runner import ContainerRunner
+        from mlmodelscope.containers.images import predictor_image
+
+        image = predictor_image(engine, resolution, settings, reporter)
+        bundle = make_bundle(resolution, files, image.worker, files.path)
+        return Launch(bundle, partial(ContainerRunner.start, engine, image, bundle), held.pop_all().close)
 
 
 def _connect() -> "Engine":

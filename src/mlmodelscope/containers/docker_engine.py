@@ -110,15 +110,19 @@ class Engine:
 class Sandbox:
     """A confined container with no network, reached through its standard streams."""
 
-    def __init__(
-        self, engine: Engine, image: Image, command: Sequence[str], mounts: Mapping[str, Path], device: Device
-    ) -> None:
+    def __init__(self, engine: Engine, *opening: Any) -> None:
+        """Given the arguments of `open`, it opens at once."""
+        self._engine = engine
         self._api = engine.api
         # Named here, so that it can be removed even if Ctrl-C lands before the engine has answered.
         self._name = f"mlmodelscope-{uuid.uuid4().hex[:12]}"
+        if opening:
+            self.open(*opening)
+
+    def open(self, image: Image, command: Sequence[str], mounts: Mapping[str, Path], device: Device) -> None:
         try:
             with reporting("the container did not start", "CONTAINER_FAILED"):
-                self._create(image, command, engine.confinement(mounts, device))
+                self._create(image, command, self._engine.confinement(mounts, device))
                 streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
                 self._attachment = self._api.attach_socket(self._name, streams)
                 self._socket: socket.socket = getattr(self._attachment, "_sock", self._attachment)

@@ -1,62 +1,54 @@
-"""A predictor as code without an event loop sees it, wherever it runs."""
+"""A running model for code that has no event loop: it gets one on a thread of its own."""
 
 import asyncio
 import threading
-from abc import ABC, abstractmethod
-from collections.abc import Coroutine
+from collections.abc import Awaitable
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from mlmodelscope.errors import ModelError
-from mlmodelscope.predictor.bundle import Bundle
 from mlmodelscope.predictor.decoders.base import Options, Result
-from mlmodelscope.predictor.engine import Predictor
-from mlmodelscope.predictor.scheduler import Limits
+from mlmodelscope.predictor.limits import Limits
+from mlmodelscope.predictor.runner import Launch, closed_error
 
 T = TypeVar("T")
 
 
-class Handle(ABC):
-    description: dict[str, Any]
-
-    @abstractmethod
-    def submit(self, data: object, options: Options) -> Future[Result]:
-        """Queues one input. Safe to call from any thread."""
-
-    @abstractmethod
-    def close(self, run_stop_hooks: bool = True) -> None:
-        """Ends every process. Inputs still in flight fail."""
-
-
-class ThreadHandle(Handle):
-    """A predictor in this process, on a thread of its own."""
-
-    def __init__(self, bundle: Bundle, limits: Limits | None = None) -> None:
+class Handle:
+    def __init__(self, launch: Launch, limits: Limits) -> None:
+        self.bundle = launch.bundle
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="predictor", daemon=True)
         self._thread.start()
         try:
-            self._predictor = self._schedule(Predictor.start(bundle, limits)).result()
+            self._runner = self._schedule(launch.start(limits)).result()
         except BaseException:
             self._stop_loop()
             raise
-        self.description = self._predictor.describe()
+        self.description = self._runner.describe()
 
     def submit(self, data: object, options: Options) -> Future[Result]:
+        """Queues one input. Safe to call from any thread."""
         if self._loop.is_closed():
-            raise ModelError("the model has been closed", code="MODEL_CLOSED")
-        return self._schedule(self._predictor.predict(data, options))
+            raise closed_error()
+        return asyncio.run_coroutine_threadsafe(self._predict(data, options), self._loop)
 
     def close(self, run_stop_hooks: bool = True) -> None:
+        """Ends every process. Inputs still in flight fail."""
         if self._loop.is_closed():
             return
         try:
-            self._schedule(self._predictor.close(run_stop_hooks)).result()
+            self._schedule(self._runner.close(run_stop_hooks)).result()
         finally:
             self._stop_loop()
 
-    def _schedule(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        return asyncio.run_coroutine_threadsafe(work, self._loop)
+    async def _predict(self, data: object, options: Options) -> Result:
+        return await self._runner.predict(data, options)
+
+    def _schedule(self, work: Awaitable[T]) -> Future[T]:
+        async def wait() -> T:
+            return await work
+
+        return asyncio.run_coroutine_threadsafe(wait(), self._loop)
 
     def _stop_loop(self) -> None:
         self._schedule(_cancel_other_tasks()).result()

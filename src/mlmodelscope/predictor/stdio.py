@@ -1,71 +1,75 @@
 """A predictor that is driven over its standard streams, as in a container with no network.
 
-The first message holds the bundle and the limits. Each later one is an input with an `id`, or `close`.
-Every reply carries the `id` that it answers, and a `value` or an `error`.
+Each frame is a list of messages. A call has an `id` and a `method`: first `start`, then those of `Runner`.
+Its reply has the same `id`, and a `value` or an `error`.
 """
 
+import asyncio
 import os
 import sys
-import threading
-from concurrent.futures import Future
-from functools import partial
-from io import BufferedIOBase
+from contextlib import suppress
 from typing import Any
+
+import uvloop
 
 from mlmodelscope.errors import ModelError, ModelscopeError
 from mlmodelscope.predictor.bundle import Bundle
 from mlmodelscope.predictor.decoders.base import Options
-from mlmodelscope.predictor.handle import ThreadHandle
-from mlmodelscope.predictor.scheduler import Limits
-from mlmodelscope.worker import wire
+from mlmodelscope.predictor.engine import Predictor
+from mlmodelscope.predictor.limits import Limits
+from mlmodelscope.predictor.outbox import Message, Outbox
+from mlmodelscope.predictor.workers import STREAM_BUFFER_BYTES, receive
 
 
-class _Replies:
-    def __init__(self, stream: BufferedIOBase) -> None:
-        self._stream = stream
-        self._lock = threading.Lock()
+class _Service:
+    _predictor: Predictor
 
-    def send(self, call_id: int, **fields: Any) -> None:
-        with self._lock:
-            wire.send(self._stream, wire.encode({"id": call_id, **fields}))
+    def __init__(self, replies: asyncio.WriteTransport) -> None:
+        self._outbox = Outbox(replies.writelines, self._send_error)
+        self._running: dict[int, asyncio.Task[None]] = {}
 
-    def send_error(self, call_id: int, error: BaseException) -> None:
+    def accept(self, call: Message) -> None:
+        if call["method"] != "cancel":
+            self._running[call["id"]] = asyncio.create_task(self._answer(call))
+        elif task := self._running.pop(call["id"], None):
+            task.cancel()
+
+    async def start(self, bundle: str, limits: dict[str, Any]) -> dict[str, Any]:
+        self._predictor = await Predictor.start(Bundle.model_validate_json(bundle), Limits(**limits))
+        return self._predictor.describe()
+
+    async def _answer(self, call: Message) -> None:
+        try:
+            if call["method"] == "predict":
+                value = await self._predictor.predict(call["data"], Options(**call["options"]))
+            elif call["method"] == "start":
+                value = await self.start(call["bundle"], call["limits"])
+            else:
+                value = await getattr(self._predictor, call["method"])()
+            self._outbox.send({"id": call["id"], "value": value})
+        except Exception as error:
+            self._send_error(call, error)
+        finally:
+            self._running.pop(call["id"], None)
+
+    def _send_error(self, call: Message, error: Exception) -> None:
         known = error if isinstance(error, ModelscopeError) else ModelError(repr(error))
-        self.send(call_id, error={"type": type(known).__name__, **vars(known)})
+        self._outbox.send({"id": call["id"], "error": {"type": type(known).__name__, **vars(known)}})
 
-    def send_outcome(self, call_id: int, outcome: Future[Any]) -> None:
-        if outcome.cancelled():
-            return
-        if error := outcome.exception():
-            self.send_error(call_id, error)
-        else:
-            self.send(call_id, value=outcome.result())
+
+async def _serve() -> None:
+    loop = asyncio.get_running_loop()
+    calls = asyncio.StreamReader(STREAM_BUFFER_BYTES)
+    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(calls), sys.stdin.buffer)
+    replies, _ = await loop.connect_write_pipe(asyncio.Protocol, sys.stdout.buffer)
+    service = _Service(replies)
+    with suppress(EOFError):
+        while True:
+            for call in await receive(calls):
+                service.accept(call)
+    # The caller has gone. The container ends with this process, and takes the workers along.
+    os._exit(0)
 
 
 def main() -> None:
-    calls = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
-    replies = _Replies(os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
-    call = wire.receive(calls)
-    # If the caller is killed while the model loads, nobody is left to read the streams.
-    starting: Future[ThreadHandle] = Future()
-    threading.Thread(target=_start, args=(call, starting, replies), daemon=True).start()
-    try:
-        while "data" in (call := wire.receive(calls)):
-            outcome = starting.result().submit(call["data"], Options(**call["options"]))
-            outcome.add_done_callback(partial(replies.send_outcome, call["id"]))
-        starting.result().close()
-        replies.send(call["id"], value=None)
-    except ModelscopeError as error:
-        replies.send_error(call["id"], error)
-    except EOFError:
-        return
-
-
-def _start(call: dict[str, Any], starting: Future[ThreadHandle], replies: _Replies) -> None:
-    try:
-        handle = ThreadHandle(Bundle.model_validate_json(call["bundle"]), Limits(**call["limits"]))
-    except Exception as error:
-        replies.send_error(call["id"], error)
-    else:
-        starting.set_result(handle)
-        replies.send(call["id"], value=handle.description)
+    uvloop.run(_serve())

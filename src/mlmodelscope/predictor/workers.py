@@ -10,8 +10,10 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
+from time import monotonic
 from typing import Any, Self
 
 from mlmodelscope import worker as worker_package
@@ -20,7 +22,7 @@ from mlmodelscope.predictor.bundle import Interpreter
 from mlmodelscope.worker import wire
 
 _ENTRY = Path(worker_package.__file__).with_name("__main__.py")
-_SOCKET_BUFFER_BYTES = 4 << 20
+STREAM_BUFFER_BYTES = 4 << 20
 # Its input ends when this process does, however that happens. A worker stuck in a hook could not notice.
 _GUARDIAN = 'read -r _; kill -9 "-$1"; rm -rf "$2"'
 
@@ -35,26 +37,33 @@ class Lane:
     def __init__(self, worker: "Worker", reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.worker = worker
         self.busy = False
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+        """Spent in each operation."""
         self._reader = reader
         self._writer = writer
 
     async def call(self, operation: str, **arguments: Any) -> Any:
+        started = monotonic()
         try:
             frame = wire.encode({"operation": operation, **arguments})
-        except TypeError as error:
+        except (TypeError, RecursionError) as error:
             raise InputError(str(error)) from None
         try:
             if self._writer.is_closing():
                 raise EOFError
             self._writer.writelines(frame)
-            header = await self._reader.readexactly(wire.HEADER.size)
-            body = await self._reader.readexactly(wire.body_size(header))
+            reply = await receive(self._reader)
         except (EOFError, ConnectionError):
             self.worker.kill()
             raise WorkerDiedError(
                 f"the worker {_describe_exit(await asyncio.shield(self.worker.exited))}"
             ) from None
-        reply = wire.decode(header, bytearray(body))
+        except ValueError as error:
+            self.worker.kill()
+            raise ModelError(
+                f"the worker's reply is damaged: {error}", code="MODEL_OUTPUT_CONTRACT_FAILED"
+            ) from None
+        self.seconds[operation] += monotonic() - started
         self.worker.peak_memory = reply["peak_memory"]
         if "code" in reply:
             raise ModelError(reply["message"], code=reply["code"])
@@ -86,7 +95,7 @@ class Worker:
     async def start(cls, interpreter: Interpreter, lanes: int) -> Self:
         pairs = [socket.socketpair() for _ in range(lanes)]
         for end in (end for pair in pairs for end in pair):
-            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER_BYTES)
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, STREAM_BUFFER_BYTES)
         their_lanes = [theirs.detach() for _, theirs in pairs]
         setup = {"lanes": their_lanes, "packages": interpreter.packages}
         scratch = Path(tempfile.mkdtemp(prefix="mlmodelscope-"))
@@ -109,7 +118,7 @@ class Worker:
         worker = cls(process, scratch)
         try:
             for ours, _ in pairs:
-                streams = await asyncio.open_connection(sock=ours, limit=_SOCKET_BUFFER_BYTES)
+                streams = await asyncio.open_connection(sock=ours, limit=STREAM_BUFFER_BYTES)
                 worker.lanes.append(Lane(worker, *streams))
         except BaseException:
             await worker.end()
@@ -138,6 +147,12 @@ class Worker:
             lane.disconnect()
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.exited.set_result(status)
+
+
+async def receive(reader: asyncio.StreamReader) -> Any:
+    """The next message. Raises EOFError when the other side has gone."""
+    header = await reader.readexactly(wire.HEADER.size)
+    return wire.decode(header, bytearray(await reader.readexactly(wire.body_size(header))))
 
 
 def _environment(scratch: Path) -> dict[str, str]:

@@ -1,0 +1,166 @@
+"""A predictor in a container, driven over the attach stream. What comes back is data, never code."""
+
+import asyncio
+import io
+import itertools
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any, Self
+
+from mlmodelscope.containers.docker_engine import Engine, Sandbox
+from mlmodelscope.containers.images import PredictorImage
+from mlmodelscope.errors import InputError, ModelError, ModelscopeError, SetupError
+from mlmodelscope.predictor.bundle import Bundle
+from mlmodelscope.predictor.decoders.base import Options, Result
+from mlmodelscope.predictor.limits import Limits
+from mlmodelscope.predictor.outbox import Message, Outbox
+from mlmodelscope.predictor.runner import closed_error
+from mlmodelscope.worker import wire
+
+MODEL_FOLDER = Path("/model")
+_ERROR_TYPES = {kind.__name__: kind for kind in (InputError, SetupError)}
+_Outcome = tuple[int, Any, ModelscopeError | None]
+_OPTION_NAMES = [field.name for field in fields(Options)]
+
+
+class ContainerRunner:
+    """A `Runner`. The stream may be TLS or SSH, which the event loop cannot watch, so threads carry it."""
+
+    _description: dict[str, Any]
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._loop = asyncio.get_running_loop()
+        self._ids = itertools.count()
+        self._waiting: dict[int, asyncio.Future[Any]] = {}
+        self._ended: ModelscopeError | None = None
+        self._writer = ThreadPoolExecutor(1, thread_name_prefix="attach")
+        self._outbox = Outbox(self._write, self._refuse)
+
+    @classmethod
+    async def start(cls, engine: Engine, image: PredictorImage, bundle: Bundle, limits: Limits) -> Self:
+        """`bundle.folder` is on this machine, and is mounted read-only."""
+        runner = cls(Sandbox(engine))
+        command = image.command("mlmodelscope.predictor.stdio")
+        mounts = {str(MODEL_FOLDER): bundle.folder}
+        inside = bundle.model_copy(update={"folder": MODEL_FOLDER})
+        opening = runner._writer.submit(runner._sandbox.open, image.image, command, mounts, bundle.device)
+        try:
+            await asyncio.wrap_future(opening)
+            threading.Thread(target=runner._read_replies, daemon=True).start()
+            runner._description = await runner._call(
+                "start", bundle=inside.model_dump_json(), limits=asdict(limits)
+            )
+        except BaseException:
+            wait([opening])
+            await runner.close(run_stop_hooks=False)
+            raise
+        return runner
+
+    def describe(self) -> dict[str, Any]:
+        return self._description
+
+    async def predict(self, data: object, options: Options) -> Result:
+        return await self._call(
+            "predict", data=data, options={name: getattr(options, name) for name in _OPTION_NAMES}
+        )
+
+    async def tallies(self) -> dict[str, Any]:
+        return dict(await self._call("tallies"))
+
+    async def close(self, run_stop_hooks: bool = True) -> None:
+        try:
+            if run_stop_hooks and not self._ended:
+                await self._call("close")
+        finally:
+            self._end(closed_error())
+            self._writer.shutdown(wait=False, cancel_futures=True)
+            await asyncio.to_thread(self._sandbox.remove)
+
+    async def _call(self, method: str, **arguments: Any) -> Any:
+        if self._ended:
+            raise self._ended.with_traceback(None)
+        call_id = next(self._ids)
+        reply = self._waiting[call_id] = self._loop.create_future()
+        self._outbox.send({"id": call_id, "method": method, **arguments})
+        try:
+            return await reply
+        finally:
+            if self._waiting.pop(call_id, None):
+                self._outbox.send({"id": call_id, "method": "cancel"})
+
+    def _write(self, frame: list[wire.Buffer]) -> None:
+        # A container that has gone is reported by the reader.
+        if not self._ended:
+            self._writer.submit(self._sandbox.write, b"".join(frame))
+
+    def _refuse(self, call: Message, error: Exception) -> None:
+        self._settle(call["id"], error=InputError(str(error)))
+
+    def _read_replies(self) -> None:
+        replies = io.BufferedReader(_Stdout(self._sandbox), 1 << 16)
+        tell = self._loop.call_soon_threadsafe
+        with suppress(Exception):
+            while True:
+                tell(self._settle_all, [_outcome(reply) for reply in wire.receive(replies)])
+        hint = "Its own output, if any, is above. It may have run out of memory."
+        with suppress(RuntimeError):
+            tell(
+                self._end,
+                ModelError("the predictor's container stopped", code="CONTAINER_STOPPED", hint=hint),
+            )
+
+    def _settle_all(self, outcomes: list[_Outcome]) -> None:
+        for outcome in outcomes:
+            self._settle(*outcome)
+
+    def _settle(self, call_id: int, value: Any = None, error: ModelscopeError | None = None) -> None:
+        reply = self._waiting.pop(call_id, None)
+        if reply is None or reply.done():
+            return
+        if error:
+            reply.set_exception(error)
+        else:
+            reply.set_result(value)
+
+    def _end(self, reason: ModelscopeError) -> None:
+        self._ended = self._ended or reason
+        for call_id in list(self._waiting):
+            self._settle(call_id, error=self._ended)
+
+
+class _Stdout(io.RawIOBase):
+    """The container's stdout as a stream. Reading it also passes the container's stderr on to ours."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._pieces = sandbox.output()
+        self._unread = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._unread:
+            from_stdout, piece = next(self._pieces, (True, None))
+            if piece is None:
+                return 0
+            if from_stdout:
+                self._unread = memoryview(piece)
+            else:
+                print(piece.decode(errors="replace"), end="", file=sys.stderr, flush=True)
+        count = min(len(buffer), len(self._unread))
+        buffer[:count], self._unread = self._unread[:count], self._unread[count:]
+        return count
+
+
+def _outcome(reply: Message) -> _Outcome:
+    return int(reply["id"]), reply.get("value"), _rebuild_error(reply["error"]) if "error" in reply else None
+
+
+def _rebuild_error(described: dict[str, str]) -> ModelscopeError:
+    kind = _ERROR_TYPES.get(described["type"], ModelError)
+    return kind(described["cause"], code=described["code"], place=described["place"], hint=described["hint"])
