@@ -1,7 +1,10 @@
 """The entry point: picks the command, and turns errors and signals into exit codes."""
 
 import argparse
+import atexit
+import gc
 import importlib
+import io
 import os
 import pkgutil
 import signal
@@ -11,6 +14,8 @@ from collections.abc import Sequence
 from mlmodelscope.cli import commands
 from mlmodelscope.cli.output import print_error, print_json
 from mlmodelscope.errors import ModelscopeError, SetupError
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -27,8 +32,13 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parse(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # A terminated command must clean up as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Imports make many objects and no garbage; searching them for cycles costs a tenth of a short command.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         return int(arguments.run(arguments))
     except ModelscopeError as error:

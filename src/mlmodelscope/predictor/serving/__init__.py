@@ -1,0 +1,1 @@
+"""Serves running models over HTTP and gRPC."""
