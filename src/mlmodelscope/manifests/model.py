@@ -5,15 +5,10 @@ from typing import ClassVar
 from pydantic import Field, PositiveInt
 
 from mlmodelscope.manifests.files import ModelFiles
-from mlmodelscope.manifests.framework import DeviceImages
+from mlmodelscope.manifests.framework import DeviceImages, FrameworkRequirement
 from mlmodelscope.manifests.inputs import Input
 from mlmodelscope.manifests.node import Node
 from mlmodelscope.manifests.outputs import Modality, Output
-
-
-class FrameworkRequirement(Node):
-    name: str = Field(description="The framework's name.")
-    version: str = Field(description="A range, as in npm. The highest matching version is used.")
 
 
 class Manifest(Node):
