@@ -1,0 +1,37 @@
+"""The public names. Each is imported on first use."""
+
+from .api.authoring import Validation as Validation, init as init, schema as schema, validate as validate
+from .api.fetching import (
+    fetch as fetch,
+    list_cache as list_cache,
+    prune_cache as prune_cache,
+    verify_cache as verify_cache,
+)
+from .api.impact import Impact as Impact, impact as impact
+from .api.loading import load as load
+from .api.locking import lock as lock
+from .api.model import Model as Model, Prediction as Prediction
+from .api.registry import add as add, list_manifests as list_manifests, remove as remove, show as show
+from .api.registry_server import serve_registry as serve_registry
+from .api.resolving import find_model as find_model, resolve as resolve
+from .api.serving import serve as serve
+from .api.trust import trust as trust, trusted_paths as trusted_paths
+from .errors import (
+    FetchError as FetchError,
+    InputError as InputError,
+    ManifestError as ManifestError,
+    ModelError as ModelError,
+    ModelscopeError as ModelscopeError,
+    RegistryError as RegistryError,
+    ResolutionError as ResolutionError,
+    SetupError as SetupError,
+    TrustError as TrustError,
+)
+from .manifests.entries import Entry as Entry
+from .manifests.findings import Finding as Finding
+from .predictor.decoders.classification import Classification as Classification
+from .predictor.serving.config import ServerConfig as ServerConfig
+from .progress import Reporter as Reporter
+from .resolver.resolution import Resolution as Resolution
+from .resources.model_folder import ModelFile as ModelFile, ModelFolder as ModelFolder
+from .settings import Settings as Settings
