@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import hashlib
 import hmac
 import ipaddress
 import re
@@ -22,10 +23,19 @@ class Access:
     token: str | None = field(repr=False)
     token_setting: str
     """The environment variable that holds the token, for messages."""
+    token_sha256: str | None = field(default=None, repr=False)
+    """In place of the token, for a server that should not hold it."""
 
     def __post_init__(self) -> None:
         if self.token:
             check_token(self.token, self.token_setting)
+        elif self.token_sha256:
+            if not re.fullmatch(r"[0-9a-f]{64}", self.token_sha256) or self.token_sha256 == hash_token(""):
+                raise SetupError(
+                    "it must be the SHA-256 of a token that is not empty, as 64 hexadecimal digits",
+                    code="BAD_SETTING",
+                    place=f"{self.token_setting}_SHA256",
+                )
         elif not is_loopback(self.host):
             raise SetupError(
                 f"listening on {self.host or 'every address'} lets other machines in, which needs a token",
@@ -53,7 +63,13 @@ class Access:
                 return False
         elif scheme.lower() != "bearer":
             return False
+        if self.token_sha256 and not self.token:
+            return hmac.compare_digest(hashlib.sha256(offered).hexdigest(), self.token_sha256)
         return bool(self.token and hmac.compare_digest(offered, self.token.encode()))
+
+
+def hash_token(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
 
 
 def is_loopback(host: str) -> bool:

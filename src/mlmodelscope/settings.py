@@ -17,6 +17,8 @@ class Settings:
     """Holds the registry, the cache and the environments."""
     base_image: str = "python:3.11-slim"
     """The image that predictor images are built on."""
+    gateway_image: str | None = None
+    """HAProxy's image for deployments, in place of the official one."""
     offline: bool = False
     """Never touch the network."""
     mirrors: tuple[tuple[str, str], ...] = ()
@@ -34,6 +36,7 @@ class Settings:
         return cls(
             home=Path(_variable("HOME") or "~/.mlmodelscope").expanduser().absolute(),
             base_image=_variable("BASE_IMAGE") or cls.base_image,
+            gateway_image=_variable("GATEWAY_IMAGE") or None,
             offline=_switch("OFFLINE"),
             mirrors=tuple(_mirror(pair) for pair in _variable("MIRRORS").split()),
             stall_seconds=_amount("STALL_SECONDS", cls.stall_seconds),

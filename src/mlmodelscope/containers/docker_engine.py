@@ -35,6 +35,9 @@ class Image:
 
 
 class Engine:
+    _platform: str | None = None
+    """What it pulls and builds for, where that is not its own."""
+
     def __init__(self) -> None:
         try:
             self.api = docker.from_env(timeout=600).api
@@ -61,12 +64,12 @@ class Engine:
     def pull(self, name: str, reporter: Reporter, hint: str) -> Image:
         failure = f"the image {name} could not be pulled"
         with reporter.task(f"Pulling {name}"), reporting(failure, "PULL_FAILED", hint):
-            follow(self.api.pull(name, stream=True, decode=True))
+            follow(self.api.pull(name, stream=True, decode=True, platform=self._platform))
         image = self.find_image(name)
         assert image
         return image
 
-    def build(self, context: Path, tag: str) -> Image:
+    def build(self, context: Path, tag: str, labels: Mapping[str, str] | None = None) -> Image:
         with (
             tempfile.TemporaryFile() as archive,
             reporting(f"the image {tag} could not be built", "BUILD_FAILED"),
@@ -78,6 +81,8 @@ class Engine:
                 fileobj=archive,
                 custom_context=True,
                 tag=tag,
+                labels=dict(labels or {}),
+                platform=self._platform,
                 network_mode="none",
                 use_config_proxy=False,
                 forcerm=True,

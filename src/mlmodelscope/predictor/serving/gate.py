@@ -10,7 +10,7 @@ class Gate:
     """With a token, every call but a probe needs it. Without, calls must be addressed to loopback."""
 
     def __init__(self, access: Access) -> None:
-        self.has_token = bool(access.token)
+        self.has_token = bool(access.token or access.token_sha256)
         self._access = access
         self._open_hosts: set[bytes] = set()
 
