@@ -1,8 +1,14 @@
+import hashlib
+import io
+import json
 import socket
 import subprocess
+import tarfile
+from platform import machine
 
 import pytest
 from support.models import write_model
+from support.needs import program
 from uv import find_uv_bin
 
 import mlmodelscope
@@ -57,6 +63,42 @@ def test_an_override_without_python_says_what_it_lacks(derive, start):
     image = derive("no-python", "RUN rm -f /usr/bin/python* /usr/local/bin/python*")
     with pytest.raises(mlmodelscope.SetupError, match=r"lacks Python 3\.11 or later"):
         start(container=everywhere(image), runtime="docker")
+
+
+def test_a_base_without_an_old_python_says_how_to_make_one(docker, tmp_path):
+    manifest = write_model(tmp_path, framework="1.14.0")
+    manifest.write_text(manifest.read_text().replace("Onnxruntime", "TensorFlow"))
+    with pytest.raises(
+        mlmodelscope.SetupError, match=r"(?s)lacks Python 3\.7.*make-base-image NAME python=3\.7"
+    ):
+        mlmodelscope.load(manifest, runtime="docker")
+
+
+@pytest.mark.slow
+def test_a_missing_python_is_added_from_uvs_builds(docker, start, scripted, tmp_path, monkeypatch):
+    """uv is pointed at a server of ours, which has conda-forge's Python in the form of uv's own builds."""
+    create = ["create", "-qy", "--override-channels", "-c", "conda-forge", "-p", tmp_path / "python"]
+    subprocess.run([program("micromamba"), *create, "python=3.8.20"], check=True)
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as packer:
+        packer.add(tmp_path / "python", "python")
+    build = {
+        "name": "cpython",
+        "arch": {"family": machine(), "variant": None},
+        "os": "linux",
+        "libc": "gnu",
+        "major": 3,
+        "minor": 8,
+        "patch": 20,
+        "url": scripted.put("python.tar.gz", archive.getvalue()),
+        "sha256": hashlib.sha256(archive.getvalue()).hexdigest(),
+    }
+    (tmp_path / "builds.json").write_text(json.dumps({f"cpython-3.8.20-linux-{machine()}-gnu": build}))
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS_JSON_URL", str(tmp_path / "builds.json"))
+    monkeypatch.delenv("UV_PYTHON_DOWNLOADS")
+    hook = "import sys\ndef postprocess(ctx, data): return [sys.executable]"
+    model = start(framework="1.8.0", postprocess=hook, runtime="docker")
+    assert model.predict([1, 2, 3]) == "/opt/mlmodelscope/python3.8/bin/python3"
 
 
 @pytest.mark.slow

@@ -33,7 +33,7 @@ def test_the_worker_imports_the_version_chosen(start, need_python, constraint, v
 
 
 def test_a_substitute_runs_in_place_of_the_version_that_is_lacking(start, need_python):
-    need_python(">=3.6,<3.10")
+    need_python(">=3.7,<3.9")
     assert start(framework="1.7.1", postprocess=REPORT_VERSIONS).predict([1, 2, 3])[0] == "1.7.0"
 
 

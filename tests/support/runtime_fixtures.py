@@ -9,7 +9,11 @@ from filelock import FileLock
 from uv import find_uv_bin
 
 import mlmodelscope
+from mlmodelscope.manifests.builtin import builtin_frameworks
+from mlmodelscope.platforms import host_platform
+from mlmodelscope.resolver.frameworks import recipe_platforms
 from support.models import ROOT, write_model
+from support.native_models import NativeModel, current
 from support.needs import missing, program
 
 KEPT = ROOT / ".tools" / "test-home"
@@ -17,8 +21,9 @@ LOCAL_BASE = "mlmodelscope.invalid/base:bookworm"
 
 
 @pytest.fixture
-def warm(home):
+def warm(home, monkeypatch):
     """Shares environments between tests and between runs, since each takes seconds to build."""
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
     for name in ("environments", "images"):
         (KEPT / name).mkdir(parents=True, exist_ok=True)
         (home / name).symlink_to(KEPT / name)
@@ -61,6 +66,18 @@ def docker(warm, base_image, monkeypatch):
     return run
 
 
+@pytest.fixture
+def old_python_base(docker, monkeypatch):
+    """Builds images on a base that also holds Python 3.6."""
+    name = f"{LOCAL_BASE}-python3.6"
+    with FileLock(KEPT / "base.lock"):
+        if _docker("image", "inspect", name).returncode:
+            program("mmdebstrap"), program("micromamba")
+            subprocess.run([ROOT / "scripts/make-base-image", name, "python=3.6"], check=True)
+    monkeypatch.setenv("MLMODELSCOPE_BASE_IMAGE", name)
+    return name
+
+
 @pytest.fixture(params=["local", "docker"])
 def runtime(request, warm):
     if request.param == "docker":
@@ -76,6 +93,22 @@ def need_python():
             missing(f"Python {version} on PATH")
 
     return need
+
+
+@pytest.fixture
+def native(warm, need_python, tmp_path):
+    """Has a framework make a real model, as `NativeModel` does."""
+    count = iter(range(1000))
+
+    def make(framework, version=None, format=None, **plan):
+        for document in builtin_frameworks(framework):
+            if document.manifest.version == (version or current(framework)):
+                if host_platform() not in recipe_platforms(document.manifest):
+                    missing(f"a machine that {framework} {version} runs on")
+                need_python(document.manifest.recipe.python)
+        return NativeModel(tmp_path / f"native-{next(count)}", framework, version, format, **plan)
+
+    return make
 
 
 @pytest.fixture

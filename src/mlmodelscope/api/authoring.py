@@ -93,6 +93,7 @@ def init(
     preset: Literal["imagenet"] | None = None,
     labels: PathLike | None = None,
     output: PathLike | None = None,
+    trust_code: bool = False,
     settings: Settings | None = None,
     reporter: Reporter = SILENT,
 ) -> str:
@@ -100,6 +101,8 @@ def init(
 
     With `output` it is also written there, and its paths start at that folder. An existing file is
     never replaced. Without `output`, paths stay as they are given.
+
+    The file is loaded on this machine, so a format that can execute needs `trust_code` or a trusted path.
     """
     from mlmodelscope.api.drafting import Draft
     from mlmodelscope.api.graphs import describe_graph
@@ -110,8 +113,10 @@ def init(
         raise InputError("this file already exists", code="FILE_EXISTS", place=str(target), hint=hint)
     if labels and not Path(labels).is_file():
         raise InputError("there is no such file", code="UNREADABLE_INPUT", place=str(labels))
-    graph = describe_graph(Path(file), settings or Settings.from_environment(), reporter)
-    text = Draft(Path(file), graph, preset, Path(labels) if labels else None, target).text()
+    graph = describe_graph(
+        Path(file), settings or Settings.from_environment(), reporter, trust_code=trust_code
+    )
+    text = Draft(graph, preset, Path(labels) if labels else None, target).text()
     if target:
         with target.open("x", encoding="utf-8") as stream:
             stream.write(text)

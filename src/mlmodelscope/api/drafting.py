@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -40,20 +41,43 @@ _QUESTIONS = {
     "type": f"{', '.join(DECODED_TYPES[:-1])} or {DECODED_TYPES[-1]}",
     "probabilities_transform": "softmax or sigmoid if the outputs are logits, otherwise none",
 }
+_LOAD_HOOK = f"""\
+requirements: [{{requirement}}]  # add the packages that define the model's class
+load: |
+  import {{module}}
+
+  def load(ctx):
+      model = {PLACEHOLDER}  # the untrained module, such as torchvision.models.resnet18()
+      model.load_state_dict({{reader}})
+      return model
+"""
+_LOAD_SAFETENSORS = _LOAD_HOOK.format(
+    requirement="safetensors",
+    module="safetensors.torch",
+    reader='safetensors.torch.load_file(ctx.files["graph"])',
+)
+_LOAD_PICKLE = _LOAD_HOOK.format(
+    requirement="",
+    module="torch",
+    reader='torch.load(ctx.files["graph"], map_location="cpu", weights_only=True)',
+)
 
 
 class Draft:
     def __init__(
         self,
-        file: Path,
         graph: GraphDescription,
         preset: str | None,
         labels: Path | None,
         target: Path | None,
     ) -> None:
+        file = graph.file.graph
         reader = _FACT_READERS.get(file.suffix.lower())
         self._file, self._graph, self._labels, self._target = file, graph, labels, target
         self._facts = reader(file) if reader else FileFacts()
+        self._is_unlisted = len(graph.inputs) == 1 and graph.inputs[0].dtype is graph.inputs[0].shape is None
+        if self._is_unlisted:
+            self._graph = graph = _as_usual_image_model(graph)
         self._layouts = _image_layouts(graph.inputs[0]) if len(graph.inputs) == 1 else {}
         self._answers = _IMAGENET if preset else {}
         if preset:
@@ -62,14 +86,16 @@ class Draft:
             read_labels(labels)
 
     def text(self) -> str:
-        name = re.sub(r"[^\w. -]", "_", self._file.stem).strip(". ")[:100] or "model"
+        stem = Path(os.path.abspath(self._file)).stem.removesuffix("-symbol")  # noqa: PTH100 - it may be `.`
+        name = re.sub(r"[^\w. -]", "_", stem).strip(". ")[:100] or "model"
+        origin = "the newest is" if self._graph.file.needs_load_hook else "the file was loaded in"
         major_minor = ".".join(self._graph.version.split(".")[:2])
         lines = [
             f"name: {_scalar(name)}",
             "version: 1.0.0",
             "framework:",
             f"  name: {self._graph.framework}",
-            f"  version: ^{major_minor}  # the file was loaded in {self._graph.version}",
+            f"  version: ^{major_minor}  # {origin} {self._graph.version}",
             "# description: what the model is for",
             "# license: its licence",
             "inputs:",
@@ -78,6 +104,7 @@ class Draft:
             *self._outputs(),
             "model:",
             *self._files(),
+            *self._load_hook(),
         ]
         return "\n".join(lines) + "\n"
 
@@ -103,6 +130,8 @@ class Draft:
     def _inputs(self) -> Iterator[str]:
         for position, info in enumerate(self._graph.inputs):
             kind = "image  # its shape is an image's; write raw to pass tensors" if self._layouts else "raw"
+            if self._is_unlisted:
+                kind = "image  # the file does not say; for tensors, write raw and keep only input_layer"
             parameters = [_layer("input_layer", position, self._graph.inputs), *_element_type(info)]
             parameters += self._image_parameters(info) if self._layouts else _dimensions(info)
             yield from _entry(f"type: {kind}", parameters)
@@ -140,7 +169,11 @@ class Draft:
 
     def _files(self) -> Iterator[str]:
         yield f"  graph_path: {self._path(self._file)}  # a relative path starts at the manifest's folder"
-        yield f"  graph_checksum: {_sha256(self._file)}"
+        if self._file.is_file():
+            yield f"  graph_checksum: {_sha256(self._file)}"
+        if weights := self._graph.file.weights:
+            yield f"  weights_path: {self._path(weights)}"
+            yield f"  weights_checksum: {_sha256(weights)}"
         if self._labels:
             yield f"  features_path: {self._path(self._labels)}"
         else:
@@ -152,10 +185,23 @@ class Draft:
             yield f"      name: {_scalar(name)}"
             yield f"      checksum: {_sha256(self._file.parent / name)}"
 
+    def _load_hook(self) -> list[str]:
+        if not self._graph.file.needs_load_hook:
+            return []
+        return (
+            _LOAD_SAFETENSORS if self._file.suffix.lower() == ".safetensors" else _LOAD_PICKLE
+        ).splitlines()
+
     def _path(self, path: Path) -> str:
         if self._target:
             path = Path(os.path.relpath(path.parent.resolve(), self._target.parent.resolve()), path.name)
         return _scalar(path.as_posix())
+
+
+def _as_usual_image_model(graph: GraphDescription) -> GraphDescription:
+    """PyTorch and MXNet do not list shapes. Their image models take floats with the channels first."""
+    image = TensorInfo(graph.inputs[0].name, "float32", (None, 3, None, None))
+    return replace(graph, inputs=(image,))
 
 
 def _image_layouts(info: TensorInfo) -> dict[str, tuple[Axis, ...]]:
@@ -172,7 +218,9 @@ def _is_float(info: TensorInfo) -> bool:
 
 
 def _may_be_scores(info: TensorInfo) -> bool:
-    return _is_float(info) and (not info.shape or sum(axis != 1 for axis in info.shape[1:]) <= 1)
+    return (info.dtype is None or _is_float(info)) and (
+        not info.shape or sum(axis != 1 for axis in info.shape[1:]) <= 1
+    )
 
 
 def _entry(type_line: str, parameters: list[str]) -> list[str]:

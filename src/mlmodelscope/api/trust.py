@@ -5,11 +5,13 @@ import os
 from pathlib import Path
 
 from mlmodelscope.errors import SetupError
-from mlmodelscope.manifests.documents import Origin
+from mlmodelscope.manifests.documents import FrameworkDocument, Origin
+from mlmodelscope.manifests.framework import FrameworkManifest
 from mlmodelscope.resolver.resolution import Resolution
 from mlmodelscope.settings import Settings
 
-# Any other adapter reads a format that can execute, such as pickle, TorchScript or a TensorFlow graph.
+# Any other adapter reads a format that can execute or reach files, such as pickle, TorchScript, a
+# TensorFlow graph, or an MXNet symbol with its custom operators and run-time compiler.
 _DATA_ONLY_ADAPTERS = {"onnxruntime", "openvino", "litert", "executorch"}
 
 
@@ -53,16 +55,31 @@ def untrusted_code(resolution: Resolution, settings: Settings) -> str | None:
     model, framework = resolution.model, resolution.framework
     if framework.origin.kind in ("remote", "url"):
         return "a recipe from a remote registry"
+    if has_untrusted_adapter(framework, settings):
+        return f"the adapter in {framework.origin.location}"
     if model.origin.kind == "builtin" or _is_trusted(model.origin, settings):
         return None
     if model.hooks.sources:
         return "hooks"
     if model.hooks.packages:
         return "requirements"
-    recipe = framework.manifest.recipe
-    if recipe and recipe.adapter not in _DATA_ONLY_ADAPTERS:
+    if can_execute(framework.manifest):
         return f"a {framework.manifest.name} model file, which can execute"
     return None
+
+
+def can_execute(framework: FrameworkManifest) -> bool:
+    """Whether loading one of this framework's files may run code. A third party's format is taken to."""
+    recipe = framework.recipe
+    return bool(framework.adapter_code) or not recipe or recipe.adapter not in _DATA_ONLY_ADAPTERS
+
+
+def has_untrusted_adapter(framework: FrameworkDocument, settings: Settings) -> bool:
+    return bool(framework.manifest.adapter_code) and not _is_trusted(framework.origin, settings)
+
+
+def is_trusted_path(path: Path, settings: Settings) -> bool:
+    return any(path.resolve().is_relative_to(trusted) for trusted in trusted_paths(settings))
 
 
 def _is_trusted(origin: Origin, settings: Settings) -> bool:

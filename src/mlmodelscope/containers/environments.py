@@ -61,7 +61,8 @@ def _build(folder: Path, needs: Needs, settings: Settings) -> None:
         folder.parent,
         settings,
         failure=f"{needs.title} needs Python {wanted}, which was neither found nor fetched",
-        hint=f"Install one and put it on PATH, for example with `conda create -n old python={allowed[0]}`.",
+        hint=f"Install one and put it on PATH, for example with `conda create -n old -c conda-forge "
+        f"python={allowed[0]}`. Or use --runtime docker.",
     )
     destination = Destination.interpreter(_python_of(folder))
     pinned = needs.locked or pin_recipe(needs.recipe, needs.requirements, needs.device, destination, settings)

@@ -22,7 +22,10 @@ for name in python3 python $1; do
     if command -v $name >/dev/null; then $name -c "$0" 2>/dev/null; fi
 done
 """
-_VERSIONED_NAMES = " ".join(f"python3.{minor}" for minor in range(19, 5, -1))
+ADDED_PYTHON = "/opt/mlmodelscope/python{}"
+_OTHER_NAMES = " ".join(
+    [*(f"python3.{minor}" for minor in range(19, 5, -1)), f"{ADDED_PYTHON.format('*')}/bin/python3"]
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ def survey_pythons(engine: Engine, image: Image, settings: Settings) -> list[Ima
 
 def _ask(engine: Engine, image: Image) -> bytes:
     sandbox = Sandbox(
-        engine, image, ["sh", "-c", _FOR_EACH_PYTHON, _DESCRIBE_PYTHON, _VERSIONED_NAMES], {}, "cpu"
+        engine, image, ["sh", "-c", _FOR_EACH_PYTHON, _DESCRIBE_PYTHON, _OTHER_NAMES], {}, "cpu"
     )
     try:
         return b"".join(piece for from_stdout, piece in sandbox.output() if from_stdout)

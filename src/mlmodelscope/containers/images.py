@@ -1,4 +1,4 @@
-"""The image that runs a resolved model: a base, the predictor's libraries, the framework, the predictor."""
+"""The image that runs a model: a base, any Python that it lacks, libraries, the framework, the predictor."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,12 +6,12 @@ from pathlib import Path
 
 from mlmodelscope.containers.bundling import adapter_name
 from mlmodelscope.containers.docker_engine import Engine, Image
-from mlmodelscope.containers.image_survey import ImagePython, survey_pythons
+from mlmodelscope.containers.image_survey import ADDED_PYTHON, ImagePython, survey_pythons
 from mlmodelscope.containers.layers import Layer, add_layer
 from mlmodelscope.containers.needs import Needs
 from mlmodelscope.containers.packages import Destination, index_options, install, pin, pin_recipe
 from mlmodelscope.containers.product import copy_predictor, predictor_digest, predictor_requirements
-from mlmodelscope.containers.pythons import allowed_pythons
+from mlmodelscope.containers.pythons import OLDEST_FETCHABLE_MINOR, allowed_pythons, fetch_python
 from mlmodelscope.errors import SetupError
 from mlmodelscope.manifests.framework import Recipe
 from mlmodelscope.predictor.bundle import Interpreter
@@ -22,7 +22,7 @@ from mlmodelscope.settings import Settings
 _LIBRARIES, _FRAMEWORK, _PREDICTOR = (
     f"/opt/mlmodelscope/{name}" for name in ("libraries", "framework", "predictor")
 )
-_PREDICTOR_PYTHON_MINOR = 11
+_PREDICTOR_PYTHONS = [f"3.{minor}" for minor in range(11, 20)]
 _BASE_HINT = (
     "On a machine that cannot pull, make a base from Debian's packages with the project's "
     "scripts/make-base-image, and name it in MLMODELSCOPE_BASE_IMAGE."
@@ -56,6 +56,13 @@ def predictor_image(
     return _Assembly(engine, resolution, settings, reporter).assemble()
 
 
+def base_image(recipe: Recipe, settings: Settings) -> str:
+    """By default, Docker's own image of the recipe's Python. Those go further back than uv's builds do."""
+    if settings.base_image != Settings.base_image:
+        return settings.base_image
+    return recipe.base_image or f"python:{allowed_pythons(recipe)[0]}-slim"
+
+
 class _Assembly:
     def __init__(
         self, engine: Engine, resolution: Resolution, settings: Settings, reporter: Reporter
@@ -64,28 +71,26 @@ class _Assembly:
         self._resolution = resolution
         self._settings = settings
         self._reporter = reporter
+        self._pythons: list[ImagePython] = []
+        self._own_name = f"{BUILT_IMAGE_PREFIX}predictor:{resolution.platform.arch}"
         container = resolution.container
         self._from_recipe = container.source == "framework" and container.image.startswith(BUILT_IMAGE_PREFIX)
-        self._base_name = settings.base_image if self._from_recipe else container.image
+        recipe = resolution.framework.manifest.recipe
+        self._base_name = base_image(recipe, settings) if recipe and self._from_recipe else container.image
         self._hint = (
             _BASE_HINT if self._from_recipe else _OVERRIDE_HINT if container.source == "manifest" else ""
         )
 
     def assemble(self) -> PredictorImage:
-        image = self._base()
+        self._image = self._base()
         try:
-            pythons = survey_pythons(self._engine, image, self._settings)
+            self._pythons = survey_pythons(self._engine, self._image, self._settings)
         except SetupError as error:
-            raise self._lacks(
-                f"a shell and Python 3.{_PREDICTOR_PYTHON_MINOR} or later ({error.cause})"
-            ) from None
-        python = next((python for python in pythons if python.minor >= _PREDICTOR_PYTHON_MINOR), None)
-        if python is None:
-            raise self._lacks(f"Python 3.{_PREDICTOR_PYTHON_MINOR} or later, for the predictor", pythons)
-        worker, framework_layer = self._framework(pythons)
-        own_name = f"{BUILT_IMAGE_PREFIX}predictor:{self._resolution.platform.arch}"
-        name = self._resolution.container.image if self._from_recipe else own_name
-        image = add_layer(self._engine, image, self._libraries(python), own_name, self._reporter)
+            raise self._lacks(f"a shell and Python 3.11 or later ({error.cause})") from None
+        python = self._python(_PREDICTOR_PYTHONS, "3.11 or later, for the predictor")
+        worker, framework_layer = self._framework()
+        name = self._resolution.container.image if self._from_recipe else self._own_name
+        image = add_layer(self._engine, self._image, self._libraries(python), self._own_name, self._reporter)
         if framework_layer:
             image = add_layer(self._engine, image, framework_layer, name, self._reporter)
         predictor = Layer("the predictor", _PREDICTOR, predictor_digest(), copy_predictor, python.executable)
@@ -102,6 +107,28 @@ class _Assembly:
             )
         return self._engine.pull(name, self._reporter, self._hint)
 
+    def _python(self, allowed: Sequence[str], wanted: str) -> ImagePython:
+        """One of the image's own, or else uv's build of the first that is allowed, as a new layer."""
+        if not any(python.version in allowed for python in self._pythons):
+            if int(allowed[0].partition(".")[2]) < OLDEST_FETCHABLE_MINOR:
+                raise self._lacks(f"Python {wanted}, which is older than any that uv has", allowed[0])
+            try:
+                self._add_python(allowed[0])
+            except SetupError as error:
+                raise self._lacks(f"Python {wanted}", allowed[0], f"\n{error.cause}") from None
+        return next(python for python in self._pythons if python.version in allowed)
+
+    def _add_python(self, version: str) -> None:
+        libc = "musl" if any(python.glibc_minor is None for python in self._pythons) else "gnu"
+
+        def fill(folder: Path) -> None:
+            fetch_python(version, self._resolution.platform.arch, libc, folder, self._settings)
+
+        folder = ADDED_PYTHON.format(version)
+        layer = Layer(f"Python {version}", folder, version, fill, f"{folder}/bin/python3")
+        self._image = add_layer(self._engine, self._image, layer, self._own_name, self._reporter)
+        self._pythons = survey_pythons(self._engine, self._image, self._settings)
+
     def _libraries(self, python: ImagePython) -> Layer:
         requirements = predictor_requirements()
 
@@ -114,22 +141,24 @@ class _Assembly:
 
         return Layer("the predictor's libraries", _LIBRARIES, requirements, fill, python.executable)
 
-    def _framework(self, pythons: Sequence[ImagePython]) -> tuple[Interpreter, Layer | None]:
+    def _framework(self) -> tuple[Interpreter, Layer | None]:
         """A named image's own framework is used where it has one."""
         framework = self._resolution.framework.manifest
         module = _FRAMEWORK_MODULES.get(adapter_name(framework), adapter_name(framework))
-        own = next((python for python in pythons if module in python.modules and python.minor >= 6), None)
+        usable = [python for python in self._pythons if python.minor >= 6]
+        own = next((python for python in usable if module in python.modules), None)
+        if framework.adapter_code and not framework.recipe:
+            # Only the adapter knows what it imports.
+            own = own or usable[0]
         if own and not self._from_recipe:
             layer = self._requirements_layer(own)
             # Without -I, since such images often find their framework through PYTHONPATH.
             return Interpreter(command=(own.executable,), packages=(_FRAMEWORK,) if layer else ()), layer
         if framework.recipe is None:
-            raise self._lacks(f"the module {module} in Python 3.6 or later", pythons)
+            raise self._lacks(f"the module {module} in Python 3.6 or later")
         needs = Needs.of(self._resolution)
         allowed = allowed_pythons(needs.recipe)[: None if needs.locked is None else 1]
-        python = next((python for python in pythons if python.version in allowed), None)
-        if python is None:
-            raise self._lacks(f"Python {' or '.join(allowed)}, for {needs.title}", pythons)
+        python = self._python(allowed, f"{' or '.join(allowed)}, for {needs.title}")
 
         def fill(folder: Path) -> None:
             destination = self._destination(python)
@@ -160,10 +189,14 @@ class _Assembly:
         options = [f"--target={folder}", *index_options(recipe)]
         install(pinned, self._destination(python), self._settings, options)
 
-    def _lacks(self, what: str, pythons: Sequence[ImagePython] = ()) -> SetupError:
-        versions = ", ".join(sorted({python.version for python in pythons}))
+    def _lacks(self, what: str, python: str = "", detail: str = "") -> SetupError:
+        versions = ", ".join(sorted({python.version for python in self._pythons}))
+        has = f"; it has Python {versions}" if versions else ""
+        hint = "Name another base in MLMODELSCOPE_BASE_IMAGE."
+        if python:
+            hint += f" The project's `scripts/make-base-image NAME python={python}` makes one that has it."
         return SetupError(
-            f"the image {self._base_name} lacks {what}" + (f"; it has Python {versions}" if versions else ""),
+            f"the image {self._base_name} lacks {what}{has}{detail}",
             code="UNUSABLE_IMAGE",
-            hint="Name another base in MLMODELSCOPE_BASE_IMAGE." if self._from_recipe else self._hint,
+            hint=hint if self._from_recipe else self._hint,
         )

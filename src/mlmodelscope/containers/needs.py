@@ -34,7 +34,9 @@ class Needs:
     @property
     def key(self) -> str:
         """Equal for models that can share an environment."""
-        return short_digest(self.recipe.model_dump(), self.device, self.requirements, self.locked)
+        recipe = self.recipe.model_dump(include={"python", "without", "exclude_newer", "index"})
+        packages = self.recipe.gpu_packages if self.device == "gpu" else self.recipe.packages
+        return short_digest(recipe, packages, self.requirements, self.locked)
 
 
 def short_digest(*parts: object) -> str:

@@ -1,4 +1,7 @@
-"""Pins and installs Python packages, for this machine or for an image."""
+"""Pins and installs Python packages, for this machine or for an image.
+
+Only wheels are used, since building from source would run a package's code on this machine.
+"""
 
 import sys
 import tempfile
@@ -7,15 +10,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from mlmodelscope.containers.pythons import allowed_pythons
-from mlmodelscope.containers.uv import run_uv
+from mlmodelscope.containers.uv import machine_name, run_uv
 from mlmodelscope.errors import ManifestError
 from mlmodelscope.manifests.framework import Recipe
+from mlmodelscope.manifests.requirements import IMPLIED_PACKAGES
 from mlmodelscope.platforms import Device, Platform
 from mlmodelscope.settings import Settings
 
-_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+_WHEELS_ONLY = "--only-binary=:all:"
+_WHEELS_HINT = "Only wheels are installed. Choose versions that have one for this Python and platform."
 _GLIBC_MINORS = (*range(40, 30, -1), 28, 17)
 DEFAULT_GLIBC_MINOR = 36
 
@@ -34,16 +40,16 @@ class Destination:
     def foreign(
         cls, platform: Platform, python: str, glibc_minor: int | None = DEFAULT_GLIBC_MINOR
     ) -> "Destination":
-        """Wheels only, since building from source would run the package's code here. No glibc means musl."""
+        """No glibc means musl."""
         if platform.system == "darwin":
             system = "apple-darwin"
         elif glibc_minor is None:
             system = "unknown-linux-musl"
         else:
             system = f"manylinux_2_{next((minor for minor in _GLIBC_MINORS if minor <= glibc_minor), 17)}"
-        machine = _MACHINES.get(platform.arch, platform.arch)
+        machine = machine_name(platform.arch)
         target = (f"--python-version={python}", f"--python-platform={machine}-{system}")
-        return cls((f"--python={sys.executable}", *target, "--only-binary=:all:"))
+        return cls((f"--python={sys.executable}", *target))
 
 
 def compile_packages(
@@ -57,14 +63,22 @@ def compile_packages(
 def pin_recipe(
     recipe: Recipe, requirements: Sequence[str], device: Device, destination: Destination, settings: Settings
 ) -> tuple[str, ...]:
-    """The recipe's date holds for the framework. `requirements` may be newer, and move it the least."""
+    """The recipe's date holds for the framework, and for what hooks of its time import without saying so.
+
+    Other `requirements` may be newer, and move those the least.
+    """
     framework = recipe.gpu_packages if device == "gpu" else recipe.packages
     options = index_options(recipe)
     dated = [f"--exclude-newer={recipe.exclude_newer}"] if recipe.exclude_newer else []
-    pinned = pin(framework, destination, settings, options=options + dated)
-    if requirements:
-        pinned = pin([*framework, *requirements], destination, settings, options=options, preferred=pinned)
-    return pinned
+    without = {canonicalize_name(name) for name in recipe.without}
+    if without and requirements:
+        without -= set(map(_name, pin(requirements, destination, settings, options=options)))
+    implied = [text for text in requirements if text in IMPLIED_PACKAGES.values()]
+    pinned = pin([*framework, *implied], destination, settings, options=options + dated, without=without)
+    if len(implied) == len(requirements):
+        return pinned
+    wanted = [*framework, *requirements]
+    return pin(wanted, destination, settings, options=options, preferred=pinned, without=without)
 
 
 def index_options(recipe: Recipe | None) -> list[str]:
@@ -78,15 +92,20 @@ def pin(
     *,
     options: Sequence[str] = (),
     preferred: Iterable[str] = (),
+    without: Iterable[str] = (),
 ) -> tuple[str, ...]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         _write_requirements(folder / "wanted.txt", requirements)
         # uv keeps the versions that it finds in the output file wherever it can.
         _write_requirements(folder / "pinned.txt", preferred)
-        command = ["pip", "compile", "wanted.txt", "--output-file=pinned.txt", "--no-header", "--no-annotate"]
+        _write_requirements(folder / "without.txt", without)
+        command = ["pip", "compile", "wanted.txt", "--excludes=without.txt", "--output-file=pinned.txt"]
+        command += ["--no-header", "--no-annotate", _WHEELS_ONLY]
         failure = f"no set of packages satisfies {', '.join(requirements)}"
-        run_uv([*command, *destination.options, *options], folder, settings, failure=failure)
+        run_uv(
+            [*command, *destination.options, *options], folder, settings, failure=failure, hint=_WHEELS_HINT
+        )
         return tuple((folder / "pinned.txt").read_text().splitlines())
 
 
@@ -95,8 +114,13 @@ def install(
 ) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         _write_requirements(Path(scratch, "pinned.txt"), pinned)
-        command = ["pip", "install", "--no-deps", "--requirements=pinned.txt", *destination.options, *options]
+        command = ["pip", "install", "--no-deps", "--requirements=pinned.txt", _WHEELS_ONLY]
+        command += [*destination.options, *options]
         run_uv(command, Path(scratch), settings, failure="the packages could not be installed")
+
+
+def _name(requirement: str) -> str:
+    return canonicalize_name(_plain_requirement(requirement).name)
 
 
 def _write_requirements(path: Path, requirements: Iterable[str]) -> None:

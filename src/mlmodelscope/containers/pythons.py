@@ -1,12 +1,18 @@
-"""Which Pythons a recipe runs on."""
+"""Which Pythons a recipe runs on, and how one that is missing is had."""
+
+import tempfile
+from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from mlmodelscope.containers.uv import machine_name, run_uv
 from mlmodelscope.errors import ManifestError
 from mlmodelscope.manifests.framework import Recipe
+from mlmodelscope.settings import Settings
 
 # The default base image's Python comes first, so that its image needs no second one.
 _BY_PREFERENCE = tuple(f"3.{minor}" for minor in (*range(11, 20), *range(10, 5, -1)))
+OLDEST_FETCHABLE_MINOR = 8
 
 
 def allowed_pythons(recipe: Recipe) -> list[str]:
@@ -22,3 +28,14 @@ def allowed_pythons(recipe: Recipe) -> list[str]:
             hint="Write a minor version, such as 3.8, or a range of them, such as '>=3.11,<3.15'.",
         )
     return allowed
+
+
+def fetch_python(version: str, arch: str, libc: str, folder: Path, settings: Settings) -> None:
+    """Fills `folder` with uv's build of a Python for Linux, which runs wherever it is copied to."""
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        build = f"cpython-{version}-linux-{machine_name(arch)}-{libc}"
+        command = ["python", "install", "--no-bin", f"--install-dir={scratch}", build]
+        run_uv(command, Path(scratch), settings, failure=f"uv could not fetch Python {version}")
+        installed = next(Path(scratch).glob("cpython-*")).resolve()
+        for entry in installed.iterdir():
+            entry.rename(folder / entry.name)

@@ -7,6 +7,13 @@ from pathlib import Path
 from mlmodelscope.errors import SetupError
 from mlmodelscope.settings import Settings
 
+_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+
+
+def machine_name(arch: str) -> str:
+    """uv's name for one of Docker's architectures."""
+    return _MACHINES.get(arch, arch)
+
 
 def run_uv(arguments: list[str], folder: Path, settings: Settings, *, failure: str, hint: str = "") -> str:
     """Runs in `folder`, so that no project in the user's working folder configures it."""

@@ -21,6 +21,10 @@ class Framework(Node):
     version: str
     """The version that the worker must find."""
     adapter: str
+    adapter_code: str = ""
+    """A third party's adapter, in place of a built-in one."""
+    needs_gpu: bool = False
+    precision: str = "f32"
 
 
 class Bundle(Node):

@@ -5,12 +5,19 @@ from typing import Any
 
 from mlmodelscope.errors import ModelError
 from mlmodelscope.predictor.bundle import Bundle, Framework
+from mlmodelscope.predictor.cores import usable_cores
 from mlmodelscope.predictor.workers import Worker
 
 
 async def import_framework(worker: Worker, framework: Framework) -> dict[str, str]:
     """Returns the `version` of the framework that the worker imported, and of its `python`."""
-    found: dict[str, str] = await worker.lanes[0].call("import_framework", adapter=framework.adapter)
+    found: dict[str, str] = await worker.lanes[0].call(
+        "import_framework",
+        adapter=framework.adapter,
+        code=framework.adapter_code,
+        needs_gpu=framework.needs_gpu,
+        precision=framework.precision,
+    )
     _check_version(framework, found["version"])
     return found
 
@@ -43,6 +50,9 @@ def graph_request(bundle: Bundle, threads: int) -> dict[str, Any]:
     return {role: path and str(path) for role, path in paths.items()} | {
         "device": bundle.device,
         "threads": threads,
+        "lanes": 1 if bundle.hooks.names else max(1, usable_cores() - threads + 1),
+        "precision": bundle.framework.precision,
+        "drafting": False,
         "input_layers": [
             entry.parameters.input_layer for entry in manifest.inputs if entry.parameters.input_layer
         ],

@@ -26,6 +26,21 @@ class GraphRequest(NamedTuple):
     input_layers: Sequence[str] = ()
     """The tensors that the manifest names, for formats that do not mark their own inputs and outputs."""
     output_layers: Sequence[str] = ()
+    lanes: int = 1
+    """How many threads may call `run` at once."""
+    precision: str = "f32"
+    drafting: bool = True
+    """There is no manifest yet, so inputs should be listed even if only their names are known."""
+
+    @property
+    def cores(self) -> int:
+        """For a framework whose one pool of threads does the work of every lane."""
+        return self.threads + self.lanes - 1
+
+    @property
+    def cores_per_lane(self) -> int:
+        """For a framework that starts a pool of threads for each lane."""
+        return max(1, self.cores // self.lanes)
 
 
 class Graph:
@@ -41,14 +56,23 @@ class Graph:
         return {}
 
     def run(self, tensors: List[Array]) -> List[Array]:
-        """Takes and returns arrays in the order of `inputs` and `outputs`."""
+        """Takes and returns arrays in the order of `inputs` and `outputs`.
+
+        Several threads may call it at once, and a later call must not overwrite what it returned.
+        """
         raise NotImplementedError
 
 
 class Adapter:
+    precisions: Sequence[str] = ("f32",)
+
     def version(self) -> str:
         """The version of the framework that was really imported."""
         raise NotImplementedError
+
+    def has_gpu(self) -> bool:
+        """Whether `load` can really put a model on a GPU."""
+        return False
 
     def load(self, request: GraphRequest) -> Graph:
         raise NotImplementedError

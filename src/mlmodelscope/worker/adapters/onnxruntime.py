@@ -1,5 +1,6 @@
 """ONNX Runtime: an ONNX graph, whose weights may be apart in a safetensors file."""
 
+import ctypes
 import os
 from pathlib import Path
 from typing import Any, Dict, List
@@ -56,6 +57,13 @@ def _weights_by_name(graph_path: str, weights_path: str) -> Dict[str, Any]:
     return weights
 
 
+def _count_gpus() -> int:
+    driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+    driver.cuInit(0)
+    driver.cuDeviceGetCount(ctypes.byref(count))
+    return count.value
+
+
 def _describe(node: Any) -> Tensor:
     if not node.type.startswith("tensor("):
         return Tensor(node.name, None, None)
@@ -67,6 +75,14 @@ def _describe(node: Any) -> Tensor:
 class OnnxAdapter(Adapter):
     def version(self) -> str:
         return str(onnxruntime.__version__)
+
+    def has_gpu(self) -> bool:
+        # The provider is listed wherever it was compiled in, so the driver is asked too.
+        if _PROVIDERS["gpu"] not in onnxruntime.get_available_providers() or not _count_gpus():
+            return False
+        if hasattr(onnxruntime, "preload_dlls"):
+            onnxruntime.preload_dlls()
+        return True
 
     def load(self, request: GraphRequest) -> Graph:
         return OnnxGraph(request)
