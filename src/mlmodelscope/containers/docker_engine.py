@@ -36,7 +36,7 @@ class Image:
 
 class Engine:
     _platform: str | None = None
-    """What it pulls and builds for, where that is not its own."""
+    """What it builds for, where that is not its own."""
 
     def __init__(self) -> None:
         try:
@@ -64,7 +64,7 @@ class Engine:
     def pull(self, name: str, reporter: Reporter, hint: str) -> Image:
         failure = f"the image {name} could not be pulled"
         with reporter.task(f"Pulling {name}"), reporting(failure, "PULL_FAILED", hint):
-            follow(self.api.pull(name, stream=True, decode=True, platform=self._platform))
+            follow(self.api.pull(name, stream=True, decode=True))
         image = self.find_image(name)
         assert image
         return image

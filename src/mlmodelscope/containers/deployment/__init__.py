@@ -1,0 +1,1 @@
+"""Runs built images on Docker Swarm or Kubernetes, behind HAProxy."""

@@ -1,0 +1,41 @@
+# Runs HAProxy. With no argument, its configuration is the file beside this script. With the name of a
+# service, the configuration is fetched from there, and each change is taken up without closing a connection.
+set -euo pipefail
+
+token=$(</run/secrets/token)
+[[ $token ]] || { echo "The token secret is empty." >&2; exit 1; }
+TOKEN_SHA256=$(printf %s "$token" | sha256sum | cut -c-64)
+LINK_KEY=$(</run/secrets/link)
+# HAProxy ignores search domains. In Kubernetes, the first is that of this namespace's services.
+DOMAIN=$(sed -n 's/^search \([^ ]*\).*/\1/p' /etc/resolv.conf)
+# Without these, glibc hands HAProxy's large buffers back to the kernel after every request.
+MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=134217728
+export TOKEN_SHA256 LINK_KEY DOMAIN MALLOC_MMAP_THRESHOLD_ MALLOC_TRIM_THRESHOLD_
+
+(($#)) || exec haproxy -W -db -f /etc/gateway/haproxy.cfg
+
+fetch() {
+    timeout 2 bash -c 'exec 3<>"/dev/tcp/$0/8080" && printf "GET / HTTP/1.0\r\n\r\n" >&3 &&
+        sed "1,/^\r$/d" <&3' "$1" >/tmp/fetched.cfg 2>/dev/null
+}
+
+proxy=
+trap '[[ -z $proxy ]] || { kill -USR1 "$proxy"; wait "$proxy"; }; exit' TERM USR1
+while [[ -z $proxy ]] || kill -0 "$proxy"; do
+    if fetch "$1" && [[ $(tail -n1 /tmp/fetched.cfg) == "# routes "* ]] && ! cmp -s /tmp/{fetched,haproxy}.cfg; then
+        if ! haproxy -c -f /tmp/fetched.cfg >/dev/null; then
+            [[ $proxy ]] || exit 1
+        else
+            mv /tmp/{fetched,haproxy}.cfg
+            if [[ $proxy ]]; then
+                kill -USR2 "$proxy"
+            else
+                haproxy -W -db -f /tmp/haproxy.cfg &
+                proxy=$!
+            fi
+            tail -n1 /tmp/haproxy.cfg
+        fi
+    fi
+    sleep 1
+done
+exit 1

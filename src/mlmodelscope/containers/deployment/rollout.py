@@ -1,0 +1,124 @@
+"""Makes a change, watches the engine carry it out, and takes it back if it fails."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from mlmodelscope.containers.deployment.cluster import Cluster, Goal, Record, Replica
+from mlmodelscope.containers.deployment.description import Deployment, Gateway, Secrets
+from mlmodelscope.containers.deployment.workloads import GATEWAY_PART, part_of
+from mlmodelscope.errors import ModelError, ModelscopeError, SetupError
+from mlmodelscope.progress import Reporter
+
+_POLL_SECONDS = 0.5
+_LOG_LINES_READ, _LOG_LINES_SHOWN = 200, 8
+
+
+class Rollout:
+    def __init__(self, cluster: Cluster, wait_seconds: float, reporter: Reporter) -> None:
+        self._cluster = cluster
+        self._wait_seconds = wait_seconds
+        self._reporter = reporter
+
+    def route(
+        self,
+        gateway: Gateway,
+        deployments: Sequence[Deployment],
+        secrets: Secrets | None = None,
+        before: Gateway | None = None,
+    ) -> None:
+        """Has the gateway serve exactly `deployments`. If it fails, it goes back to being `before`."""
+        cluster = self._cluster
+        try:
+            self._carry_out(GATEWAY_PART, lambda: cluster.apply_gateway(gateway, secrets or {}, deployments))
+            cluster.settle_gateway(gateway)
+        except ModelscopeError:
+            if before and before != gateway:
+                self._reporter.note("The gateway failed; putting it back as it was.")
+                self.route(before, deployments)
+            raise
+
+    def change(self, gateway: Gateway, wanted: Record, before: Record | None) -> None:
+        cluster, deployment = self._cluster, wanted.deployment
+        part = part_of(deployment.name)
+        try:
+            self._carry_out(part, lambda: cluster.apply(gateway, wanted))
+        except ModelscopeError as error:
+            if before is None:
+                cluster.remove(deployment.name)
+                outcome = "It was not deployed."
+            elif before != wanted:
+                self._reporter.note(f"{deployment.model} {deployment.version} failed; rolling back.")
+                try:
+                    self._carry_out(part, lambda: cluster.apply(gateway, before))
+                    outcome = f"It was rolled back to {before.deployment.version}."
+                except ModelscopeError as further:
+                    outcome = f"Rolling back failed too: {further.cause}"
+            else:
+                outcome = "Nothing was changed."
+            raise _with_outcome(error, outcome) from None
+
+    def _carry_out(self, part: str, apply: Callable[[], Goal]) -> None:
+        told: set[str] = set()
+        failed_before = {each.id for each in self._cluster.replicas(part) if each.state == "failed"}
+        goal = apply()
+        deadline = time.monotonic() + self._wait_seconds
+        with self._reporter.task(f"Waiting for {part}"):
+            while True:
+                replicas = self._cluster.replicas(part)
+                new = [each for each in replicas if each.revision == goal.revision]
+                answering = [each for each in replicas if each.state in ("ready", "stopping")]
+                is_settled = all(each.state == "ready" and each in new for each in answering)
+                if is_settled and goal.fewest <= len(answering) <= goal.most:
+                    return
+                for each in new:
+                    if each.state == "failed" and each.id not in failed_before:
+                        raise self._failure(part, each)
+                reasons = {each.detail for each in new if each.state == "waiting" and each.detail}
+                for reason in reasons - told:
+                    self._reporter.note(f"A replica of {part} is waiting: {reason}")
+                told |= reasons
+                if time.monotonic() > deadline:
+                    ready = sum(each.state == "ready" for each in new)
+                    progress = f"{ready} of {goal.fewest} replicas were ready after {self._wait_seconds:g} s"
+                    raise SetupError(
+                        "; ".join([progress, *sorted(reasons)]),
+                        code="DEPLOY_TIMEOUT",
+                        place=part,
+                        hint="Make room, ask for less, or allow longer with --wait.",
+                    )
+                time.sleep(_POLL_SECONDS)
+
+    def _failure(self, part: str, replica: Replica) -> ModelscopeError:
+        """The server's own reason where it logged one, and else the engine's."""
+        lines: list[str] = []
+        with suppress(SetupError):
+            lines += self._cluster.log_lines(replica, _LOG_LINES_READ)
+        for line in reversed(lines):
+            with suppress(ValueError, TypeError, KeyError):
+                event = json.loads(line)
+                if event["event"] in ("model_failed", "exiting"):
+                    return ModelError(printable(event["message"]), code=printable(event["code"]), place=part)
+        was_killed = "137" in replica.detail
+        return SetupError(
+            printable(
+                "\n".join(
+                    [f"a replica failed on {replica.node}: {replica.detail}", *lines[-_LOG_LINES_SHOWN:]]
+                )
+            ),
+            code="DEPLOY_FAILED",
+            place=part,
+            hint="It may have run out of memory; see --memory-mib." if was_killed else "",
+        )
+
+
+def printable(text: str) -> str:
+    """What a model's code has logged must not steer the terminal."""
+    return "".join(char if char.isprintable() or char in "\n\t" else " " for char in text)
+
+
+def _with_outcome(error: ModelscopeError, outcome: str) -> ModelscopeError:
+    return type(error)(
+        error.cause, code=error.code, place=error.place, hint=f"{error.hint} {outcome}".strip()
+    )

@@ -1,0 +1,147 @@
+"""A self-contained image: the predictor's image, then the weights, then the rest of the model."""
+
+import hashlib
+import io
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mlmodelscope.containers.bundling import make_bundle
+from mlmodelscope.containers.docker_engine import LABEL, NOBODY, Engine, Image
+from mlmodelscope.containers.images import PredictorImage, predictor_image
+from mlmodelscope.containers.needs import short_digest
+from mlmodelscope.errors import SetupError
+from mlmodelscope.manifests.files import ModelFiles
+from mlmodelscope.predictor.bundle import Bundle
+from mlmodelscope.predictor.serving.config import ServerConfig
+from mlmodelscope.predictor.serving.image_layout import BUNDLE_FILE, MODEL_FOLDER
+from mlmodelscope.progress import Reporter
+from mlmodelscope.resolver.resolution import BUILT_IMAGE_PREFIX, Resolution
+from mlmodelscope.resources.model_folder import ModelFolder
+from mlmodelscope.settings import Settings
+
+_LARGE_BYTES = 1 << 20
+_SEALED_ENV = "/opt/mlmodelscope/bin/env"
+# A health check is given the container's variables, the token among them. Linux hides a process from its
+# own user if that user cannot read its program, so checks start through such a copy of `env -i`.
+_SEAL_ENV = (
+    f"import os, shutil; os.makedirs(os.path.dirname({_SEALED_ENV!r})); "
+    f"os.chmod(shutil.copy('/usr/bin/env', {_SEALED_ENV!r}), 0o711)"
+)
+_HEALTH_TIMING = "--interval=2s --timeout=10s --retries=15 --start-period=15m"
+
+
+def model_image(
+    engine: Engine, resolution: Resolution, files: ModelFolder, settings: Settings, reporter: Reporter
+) -> Image:
+    """Builds whatever is missing. None of the manifest's code runs."""
+    predictor = predictor_image(engine, resolution, settings, reporter)
+    if predictor.image.arch != resolution.platform.arch:
+        raise SetupError(
+            f"the base image is for {predictor.image.arch}, not {resolution.platform.arch}",
+            code="UNUSABLE_IMAGE",
+        )
+    bundle = make_bundle(resolution, files, predictor.worker, Path(MODEL_FOLDER))
+    weights, rest = _split(files)
+    rest[BUNDLE_FILE] = _portable_json(bundle).encode()
+
+    def step(
+        title: str,
+        parent: Image,
+        key: object,
+        lines: Sequence[str] = (),
+        content: Mapping[str, Path | bytes] | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> Image:
+        tag = f"{BUILT_IMAGE_PREFIX}layers:{title}-{short_digest(parent.id, key, lines, labels)}"
+        if image := engine.find_image(tag):
+            return image
+        with reporter.task(f"Building the {title} layer"), tempfile.TemporaryDirectory() as context:
+            _lay_out(Path(context, "content"), content or {})
+            copy = ["COPY content /"] * bool(content)
+            Path(context, "Dockerfile").write_text("\n".join([f"FROM {parent.id}", *copy, *lines]))
+            return engine.build(Path(context), tag, labels)
+
+    image = step("server", predictor.image, None, _server_lines(predictor))
+    image = step("weights", image, _hashes(weights), content=weights)
+    return step("model", image, _hashes(rest), content=rest, labels=_labels(resolution))
+
+
+def tag_part(text: str) -> str:
+    """As much of a manifest's text as an image's tag can hold."""
+    return "-".join(re.findall(r"[a-z0-9]+(?:\.[a-z0-9]+)*", text.lower()[:48])) or "model"
+
+
+def _server_lines(predictor: PredictorImage) -> list[str]:
+    check = [_SEALED_ENV, "-i", *predictor.command("mlmodelscope.predictor.serving.health_check")]
+    return [
+        f"RUN {json.dumps([predictor.python, '-I', '-c', _SEAL_ENV])}",
+        f"USER {NOBODY}:{NOBODY}",
+        "WORKDIR /tmp",
+        "ENV HOME=/tmp TMPDIR=/tmp",
+        f"EXPOSE {ServerConfig().port}",
+        "STOPSIGNAL SIGTERM",
+        f"HEALTHCHECK {_HEALTH_TIMING} CMD {json.dumps(check)}",
+        f"ENTRYPOINT {json.dumps(predictor.command('mlmodelscope.predictor.serving.standalone'))}",
+    ]
+
+
+def _split(files: ModelFolder) -> tuple[dict[str, Path | bytes], dict[str, Path | bytes]]:
+    """The weights and the other files, by their paths in the image."""
+    roles = {file.role: file.path for file in files.files}
+    source = roles.get("weights") or roles.get("graph")
+    weights: dict[str, Path | bytes] = {}
+    rest: dict[str, Path | bytes] = {}
+    for path in sorted(path for path in files.path.rglob("*") if path.is_file()):
+        is_weights = (source and path.is_relative_to(source)) or path.stat().st_size >= _LARGE_BYTES
+        (weights if is_weights else rest)[f"{MODEL_FOLDER}/{path.relative_to(files.path)}"] = path
+    return weights, rest
+
+
+def _portable_json(bundle: Bundle) -> str:
+    """Without where the files came from: a URL may be signed, and a path is one machine's."""
+    sources = tuple(replace(source, filename=Path(source.filename).name) for source in bundle.hooks.sources)
+    portable = {
+        "manifest": bundle.manifest.model_copy(update={"model": ModelFiles()}),
+        "hooks": replace(bundle.hooks, sources=sources),
+    }
+    described = bundle.model_copy(update=portable).model_dump(mode="json")
+    described["hooks"]["names"].sort()
+    return json.dumps(described)
+
+
+def _hashes(content: Mapping[str, Path | bytes]) -> dict[str, str]:
+    hashes = {}
+    for name, source in content.items():
+        with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as stream:
+            hashes[name] = hashlib.file_digest(stream, "sha256").hexdigest()
+    return hashes
+
+
+def _lay_out(root: Path, content: Mapping[str, Path | bytes]) -> None:
+    for name, source in content.items():
+        target = root / name.lstrip("/")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(source, Path):
+            shutil.copyfile(source, target)
+        else:
+            target.write_bytes(source)
+
+
+def _labels(resolution: Resolution) -> dict[str, str]:
+    model, framework = resolution.model.manifest, resolution.framework.manifest
+    facts = {
+        "title": model.name,
+        "version": model.version,
+        "description": model.description.strip()[:1000],
+        "licenses": model.license[:1000],
+    }
+    return {f"org.opencontainers.image.{name}": text for name, text in facts.items()} | {
+        LABEL: "model",
+        f"{LABEL}.framework": f"{framework.name} {framework.version}",
+        f"{LABEL}.device": resolution.platform.device,
+    }
