@@ -54,9 +54,7 @@ def main():
         if size == "one":
             print(f"{runtime:6} one photo                 {taken:5.2f} s   target, local: 1 s")
         else:
-            print(
-                f"{runtime:6} {COUNT} photos                {taken:5.2f} s   {limit / taken:.0%} of the limit; target, local: 85%"
-            )
+            print(f"{runtime:6} {COUNT} photos {taken:20.2f} s   {limit / taken:.0%}; target, local: 85%")
 
 
 if __name__ == "__main__":

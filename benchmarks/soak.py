@@ -133,9 +133,8 @@ def main():
     early, late = statistics.median(memory[fifth : 2 * fifth]), statistics.median(memory[-fifth:])
     for outcome, count in outcomes.most_common():
         print(f"{count:10,}  {outcome}")
-    print(
-        f"{kills:10,}  workers killed\nmemory: {early:.0f} MiB in the second fifth, {late:.0f} MiB in the last"
-    )
+    print(f"{kills:10,}  workers killed")
+    print(f"memory: {early:.0f} MiB in the second fifth, {late:.0f} MiB in the last")
     raise SystemExit(
         any(outcome.startswith("WRONG") for outcome in outcomes) or late > ALLOWED_GROWTH * early
     )

@@ -25,8 +25,8 @@ def preprocess(ctx, data):
     width, height = (256 * side // min(image.size) for side in image.size)
     left, top = (width - 224) // 2, (height - 224) // 2
     image = image.resize((width, height), Image.BILINEAR).crop((left, top, left + 224, top + 224))
-    pixels = np.asarray(image, np.float32) / 255
-    return ((pixels - np.float32([0.485, 0.456, 0.406])) / np.float32([0.229, 0.224, 0.225])).transpose(2, 0, 1)
+    mean, std = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+    return ((np.asarray(image, np.float32) / 255 - mean) / std).transpose(2, 0, 1)
 """
 
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tritonclient.grpc
-from support.models import write_model
+from support.models import write_graph, write_model
 from support.servers import wait_until
 from tritonclient.utils import InferenceServerException
 
@@ -232,3 +232,15 @@ def test_a_token_guards_all_but_the_probes(serve, tmp_path):
 
 def test_two_models_with_one_name_and_version_are_refused(warm, cli, plain):
     assert "AMBIGUOUS_MODEL" in cli("serve", plain, plain, "--port=0", expect=1).stderr
+
+
+def test_a_model_whose_golden_cases_drift_never_gets_ready(runtime, serve, cli, tmp_path):
+    (tmp_path / "case.json").write_text("[1, 2, 3]")
+    manifest = write_model(tmp_path, goldens=[{"input": "case.json"}])
+    cli("test", manifest, "--record")
+    assert serve(manifest, "--runtime", runtime).result(json=[1, 1, 1]) == {"y": [2, 2, 2]}
+
+    write_graph(tmp_path / "graph.onnx", "(float[n, 3] x) => (float[n, 3] y) { y = Mul(x, x) }")
+    drifted = serve(manifest, "--runtime", runtime, wait=False)
+    assert drifted.process.wait(60) == 1
+    assert [event.get("code") for event in drifted.events() if "model_" in event["event"]] == ["GOLDEN_DRIFT"]

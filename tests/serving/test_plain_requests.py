@@ -110,7 +110,7 @@ def test_a_request_never_makes_the_server_read_a_path_or_fetch_a_url(zoo, nginx)
         ("sample", {"data": "{oops"}, 400, "not JSON"),
         ("sample", {"data": ""}, 400, "not JSON"),
         ("sample", {"json": [1, 2]}, 400, "axis 1"),
-        ("sample", {"json": [1, None, 2]}, 400, "must hold"),
+        ("sample", {"json": [1, "2", 3]}, 400, "must hold"),
         ("sample", {"json": [1, 2, 1e300]}, 400, "infinity"),
         ("sample", {"json": [1, 2, 3], "params": {"topk": 1}}, 400, "top_k"),
         ("sample", {"json": [1, 2, 3], "params": {"top_k": 0}}, 400, "top_k"),

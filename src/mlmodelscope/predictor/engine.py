@@ -72,6 +72,7 @@ class Predictor:
             "graph": asdict(self._loaded.signature),
             "request_hooks": sorted(self._loaded.request_hooks),
             "max_batch": self._pipeline.max_batch,
+            **self._pipeline.describe(),
         }
 
     async def predict(self, data: object, options: Options) -> Result:

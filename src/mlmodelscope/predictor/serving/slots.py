@@ -11,6 +11,7 @@ from typing import Literal
 
 from mlmodelscope.errors import ModelError, ModelscopeError
 from mlmodelscope.predictor.decoders.base import Options, Result
+from mlmodelscope.predictor.goldens import verify_goldens
 from mlmodelscope.predictor.limits import Limits
 from mlmodelscope.predictor.runner import Launch, Runner, closed_error
 from mlmodelscope.predictor.serving.config import ServerConfig
@@ -147,6 +148,7 @@ class Slot:
                 self._launch = await _in_daemon_thread(self._offer.launch)
             assert self._launch
             runner = await self._launch.start(self._limits)
+            await verify_goldens(self._launch.bundle, runner.predict)
             self.live = Live(runner, Interface(self._launch.bundle, runner.describe()))
         except Exception as error:
             self._take_rest("model_failed", as_known(error))
