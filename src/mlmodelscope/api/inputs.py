@@ -1,9 +1,8 @@
-"""Turns what a caller names (files, folders, arrays, text) into single inputs. Only this side reads paths."""
+"""Turns what a caller names (files, folders, arrays, text) into single inputs."""
 
 import codecs
 import io
 import os
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,14 +10,14 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-import orjson
 from PIL import Image
 
 from mlmodelscope.errors import InputError
+from mlmodelscope.predictor.input_files import read_input_file, unreadable
+from mlmodelscope.predictor.payloads import parse_json
 from mlmodelscope.predictor.signature import Array
 
 Input: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | Array | Sequence[Any] | Mapping[str, Any]
-MAX_INPUT_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -55,11 +54,11 @@ def _expand_path(name: str, takes_text: bool, parents: tuple[Path, ...]) -> Iter
             with path.open("rb") as lines:
                 for number, line in enumerate(lines, 1):
                     if line.removeprefix(codecs.BOM_UTF8).strip():
-                        yield NamedInput(f"{name}:{number}", partial(_parse_json, line))
+                        yield NamedInput(f"{name}:{number}", partial(parse_json, line))
         else:
-            yield NamedInput(name, partial(_read_file, path, takes_text))
+            yield NamedInput(name, partial(read_input_file, path, takes_text))
     except OSError as error:
-        yield _failing(name, _unreadable(error))
+        yield _failing(name, unreadable(error))
 
 
 def _expand_folder(name: str, takes_text: bool, parents: tuple[Path, ...]) -> Iterator[NamedInput]:
@@ -76,43 +75,6 @@ def _expand_folder(name: str, takes_text: bool, parents: tuple[Path, ...]) -> It
         yield _failing(name, InputError("the folder holds no files", code="NO_INPUTS"))
 
 
-def _read_file(path: Path, takes_text: bool) -> object:
-    try:
-        _check_size(path.stat().st_size)
-        content = path.read_bytes()
-    except OSError as error:
-        raise _unreadable(error) from None
-    suffix = path.suffix.lower()
-    if suffix in (".npy", ".npz"):
-        return _parse_arrays(content)
-    if suffix == ".json":
-        return _parse_json(content)
-    if not takes_text:
-        return content
-    try:
-        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read().removesuffix("\n")
-    except UnicodeDecodeError as error:
-        raise InputError(f"the file is not UTF-8 text ({error.reason} at byte {error.start})") from None
-
-
-def _parse_arrays(content: bytes) -> Array | dict[str, Array]:
-    try:
-        loaded = np.load(io.BytesIO(content), allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return loaded
-        _check_size(sum(member.file_size for member in loaded.zip.infolist()))
-        return dict(loaded)
-    except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile) as error:
-        raise InputError(f"the file does not hold plain NumPy arrays: {error}") from None
-
-
-def _parse_json(content: bytes) -> object:
-    try:
-        return orjson.loads(content.removeprefix(codecs.BOM_UTF8))
-    except orjson.JSONDecodeError as error:
-        raise InputError(f"this is not JSON: {error}") from None
-
-
 def _in_memory(given: object) -> object:
     if isinstance(given, Image.Image):
         # Through the one decoder, so that it is turned and coloured as its file would be.
@@ -126,15 +88,6 @@ def _in_memory(given: object) -> object:
     if isinstance(given, Mapping):
         return {name: _in_memory(value) for name, value in given.items()}
     return np.array(given) if hasattr(given, "__array__") else given
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_INPUT_BYTES:
-        raise InputError(f"{size:,} bytes is past the limit of {MAX_INPUT_BYTES:,}", code="INPUT_TOO_LARGE")
-
-
-def _unreadable(error: OSError) -> InputError:
-    return InputError(f"the file cannot be read: {error.strerror}", code="UNREADABLE_INPUT")
 
 
 def _failing(name: str, error: InputError) -> NamedInput:

@@ -2,7 +2,7 @@
 
 import weakref
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,9 +11,12 @@ from typing import Any, Literal, Self
 
 from mlmodelscope.api.inputs import Input, NamedInput, expand_inputs
 from mlmodelscope.errors import InputError, ModelscopeError
+from mlmodelscope.predictor.bundle import Bundle
 from mlmodelscope.predictor.decoders.base import Options, Result
 from mlmodelscope.predictor.handle import Handle
 from mlmodelscope.resolver.resolution import Resolution
+
+Regions = Iterable[Sequence[float]]
 
 # Enough inputs in flight to keep every lane's batch full, and few enough bytes to bound memory.
 _WINDOW_INPUTS, _WINDOW_BYTES = 64, 128 << 20
@@ -52,11 +55,23 @@ class Model:
         """The version that the worker imported."""
         return str(self._handle.description["framework_version"])
 
+    @property
+    def bundle(self) -> Bundle:
+        """The manifest and the verified files that the model runs from."""
+        return self._handle.bundle
+
     def describe(self) -> dict[str, Any]:
-        """Facts about the running model, as JSON."""
+        """As JSON: the `public_contract`, the `model_contract`, the `steps` between, and what runs them."""
         return {"runtime": self.runtime, **self._handle.description}
 
-    def predict(self, data: Input, *, top_k: int | None = None, raw: bool = False) -> Result:
+    def predict(
+        self,
+        data: Input | NamedInput,
+        *,
+        top_k: int | None = None,
+        raw: bool = False,
+        regions: Regions | None = None,
+    ) -> Result:
         """The result for one input.
 
         Args:
@@ -64,6 +79,7 @@ class Model:
                 names to arrays. A `str` is text for a text model, and a path for any other.
             top_k: Keep this many of the best. By default 5 classes, and every detection.
             raw: Give the graph's outputs by name, undecoded.
+            regions: Parts of the image, each `[x1, y1, x2, y2]`. The result is a `{region, result}` for each.
 
         Raises:
             InputError: The input is wrong.
@@ -72,13 +88,18 @@ class Model:
         found = list(self.expand([data]))
         if len(found) != 1:
             raise InputError(f"it holds {len(found)} inputs", place=str(data), hint="Use predict_many.")
-        return self._handle.submit(found[0].read(), _options(top_k, raw)).result()
+        return self._handle.submit(found[0].read(), _options(top_k, raw, regions)).result()
 
     def predict_many(
-        self, inputs: Iterable[Input | NamedInput], *, top_k: int | None = None, raw: bool = False
+        self,
+        inputs: Iterable[Input | NamedInput],
+        *,
+        top_k: int | None = None,
+        raw: bool = False,
+        regions: Regions | None = None,
     ) -> Iterator[Prediction]:
         """One outcome for each input, in order. Folders and `.jsonl` files stand for the inputs in them."""
-        options = _options(top_k, raw)
+        options = _options(top_k, raw, regions)
         window: deque[tuple[str, int, Future[Result]]] = deque()
         held_bytes = 0
         for named in self.expand(inputs):
@@ -126,10 +147,14 @@ class Model:
             return named.name, 0, failed
 
 
-def _options(top_k: int | None, raw: bool) -> Options:
+def _options(top_k: int | None, raw: bool, regions: Regions | None) -> Options:
     if top_k is not None and top_k < 1:
         raise InputError(f"top_k must be 1 or more, not {top_k}")
-    return Options(top_k, raw)
+    try:
+        boxes = None if regions is None else [[float(edge) for edge in region] for region in regions]
+    except (TypeError, ValueError):
+        raise InputError("regions must be a list of boxes, each [x1, y1, x2, y2]") from None
+    return Options(top_k, raw, boxes)
 
 
 def _size_of(data: object) -> int:

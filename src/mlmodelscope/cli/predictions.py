@@ -1,11 +1,17 @@
 """Prints predictions: a line of JSON each, or a few lines for people."""
 
+import base64
+import re
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
+from pathlib import Path
 
 from mlmodelscope.api.model import Prediction
 from mlmodelscope.cli.bars import bars_hidden
 from mlmodelscope.predictor.decoders.base import Result
+from mlmodelscope.predictor.decoders.rasters import Raster, is_raster
 from mlmodelscope.predictor.serializing import dump_json
 
 
@@ -21,18 +27,62 @@ def print_prediction(prediction: Prediction, *, as_json: bool) -> None:
             print(name, *(f"  {line}" for line in _lines(prediction.result)), sep="\n", flush=True)
 
 
+def save_rasters(prediction: Prediction, folder: Path) -> Iterator[Path]:
+    """Writes each mask and image as a PNG file named after the input. No file is replaced."""
+    stem = re.sub(r"[^\w.-]", "_", Path(prediction.input).stem)[:100]
+    numbers = count()
+    for kind, raster in _rasters("", prediction.result):
+        folder.mkdir(parents=True, exist_ok=True)
+        while (
+            path := folder / f"{stem}-{kind}{f'-{number}' if (number := next(numbers)) else ''}.png"
+        ).exists():
+            pass
+        path.write_bytes(base64.b64decode(raster["png"]))
+        yield path
+
+
+def _rasters(key: str, value: Result) -> Iterator[tuple[str, Raster]]:
+    if key in ("mask", "image") and is_raster(value):
+        if value["png"]:
+            yield key, value
+    elif isinstance(value, dict | list):
+        for inner, part in value.items() if isinstance(value, dict) else (("", each) for each in value):
+            yield from _rasters(inner, part)
+
+
 def _lines(result: Result) -> list[str]:
-    if isinstance(result, list) and result and all(map(_is_ranked, result)):
-        return [_ranked_line(entry) for entry in result]
-    return [result if isinstance(result, str) else dump_json(result).decode()]
+    try:
+        return list(_decoded_lines(result))
+    except (KeyError, TypeError, ValueError):
+        # A hook's own JSON, which may look partly like ours.
+        return [result if isinstance(result, str) else dump_json(result).decode()]
 
 
-def _is_ranked(entry: Result) -> bool:
-    if not isinstance(entry, dict) or entry.keys() - {"probability", "score"} != {"index", "label"}:
-        return False
-    return isinstance(entry.get("probability", entry.get("score")), float)
+def _decoded_lines(result: Result) -> Iterator[str]:
+    if isinstance(result, dict) and result.keys() == {"image"}:
+        yield f"an image of {_size(result['image'])}; --save DIR writes it"
+    elif isinstance(result, dict) and result.keys() == {"classes", "mask"}:
+        area = result["mask"]["width"] * result["mask"]["height"]
+        yield from (f"{each['pixels'] / area:7.2%}  {each['label']}" for each in result["classes"])
+        yield f"a mask of {_size(result['mask'])}; --save DIR writes it"
+    elif isinstance(result, list) and result and all(isinstance(entry, dict) for entry in result):
+        for entry in result:
+            if entry.keys() == {"region", "result"}:
+                yield f"region {entry['region']}"
+                yield from (f"  {line}" for line in _lines(entry["result"]))
+            else:
+                yield _ranked_line(entry)
+    else:
+        raise TypeError
 
 
-def _ranked_line(entry: Result) -> str:
+def _size(raster: Raster) -> str:
+    return f"{raster['width']}x{raster['height']}"
+
+
+def _ranked_line(entry: dict[str, Result]) -> str:
+    if entry.keys() - {"probability", "score", "box", "mask"} != {"index", "label"}:
+        raise KeyError
     value = f"{entry['probability']:7.2%}" if "probability" in entry else f"{entry['score']:9.4g}"
-    return f"{value}  {entry['label']}"
+    box = f"  [{', '.join(f'{edge:.1f}' for edge in entry['box'])}]" if "box" in entry else ""
+    return f"{value}  {entry['label']}{box}" + (f"  mask {_size(entry['mask'])}" if "mask" in entry else "")

@@ -11,23 +11,14 @@ from mlmodelscope.manifests.resources import Resource, list_resources
 
 def located_resources(document: ModelDocument, report: Report) -> list[tuple[KeyPath, Resource]]:
     """Each of a model's files with the key that names it. Nothing where the report says why not."""
-    if report.has_refused_within("model"):
+    if any(map(report.has_refused_within, ("model", "goldens", "baselines_path"))):
         return []
     try:
         resources = list_resources(document)
     except ManifestError as error:
         report.error(error.code, ("model",), error.cause, error.hint)
         return []
-    located: list[tuple[KeyPath, Resource]] = []
-    extras = 0
-    for resource in resources:
-        path: KeyPath = ("model", f"{resource.role}_path")
-        if resource.role == "extra":
-            path, extras = ("model", "extra", extras, "path"), extras + 1
-        if resource.member is not None and document.manifest.model.base_url:
-            path = ("model", "base_url")
-        located.append((path, resource))
-    return located
+    return [(resource.key, resource) for resource in resources]
 
 
 class Collection:

@@ -47,6 +47,8 @@ class ModelDocument:
     hooks: Hooks
     origin: Origin
     text: bytes
+    baselines: tuple[str, ...] = ()
+    """The files that recording has left in the folder of its golden cases' baselines."""
 
 
 @dataclass(frozen=True)

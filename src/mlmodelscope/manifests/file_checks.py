@@ -5,8 +5,8 @@ from mlmodelscope.manifests import urls
 from mlmodelscope.manifests.checks import check_parses
 from mlmodelscope.manifests.files import ModelFiles
 from mlmodelscope.manifests.model import Manifest
-from mlmodelscope.manifests.report import KeyPath, Report
-from mlmodelscope.manifests.resources import parse_checksum
+from mlmodelscope.manifests.report import Report
+from mlmodelscope.manifests.resources import NamedFile, checksum_key_for, named_files, parse_checksum
 
 
 def check_files(manifest: Manifest, report: Report) -> None:
@@ -19,23 +19,19 @@ def check_files(manifest: Manifest, report: Report) -> None:
         else:
             message = "the model names no file, so it cannot be fetched or run"
             report.warning("NO_MODEL_FILE", ("model", "graph_path"), message, "set `graph_path`")
-    for role in ("graph", "weights", "features"):
-        location, checksum = getattr(files, f"{role}_path"), getattr(files, f"{role}_checksum")
-        _check_file(role, location, checksum, ("model", f"{role}_path"), files, report)
-    for index, extra in enumerate(files.extra):
-        _check_file("extra", extra.path, extra.checksum, ("model", "extra", index, "path"), files, report)
+    for file in named_files(manifest):
+        _check_file(file, files, report)
 
 
-def _check_file(
-    role: str, location: str, checksum: str, path: KeyPath, files: ModelFiles, report: Report
-) -> None:
-    checksum_key = "checksum" if role == "extra" else f"{role}_checksum"
+def _check_file(file: NamedFile, files: ModelFiles, report: Report) -> None:
+    role, path, location, checksum, _, is_joined = file
+    checksum_key = checksum_key_for(str(path[-1]))
     checksum_path = (*path[:-1], checksum_key)
     if checksum:
         check_parses(parse_checksum, checksum, checksum_path, report)
     if not location:
         return
-    url = location if role == "features" else urls.join_url(files.base_url, location)
+    url = urls.join_url(files.base_url, location) if is_joined else location
     try:
         is_pinned = urls.pinned_commit(url) or checksum
     except ManifestError as error:
@@ -45,7 +41,7 @@ def _check_file(
     if kind == "unknown":
         hint = "use http(s)://, s3://, git::, hf:// or a path"
         report.warning("UNKNOWN_SCHEME", path, "only a mirror can serve this kind of URL", hint)
-    is_covered = role != "features" and files.is_archive and files.graph_checksum
+    is_covered = is_joined and files.is_archive and files.graph_checksum
     # The small files beside a manifest change with it.
     is_beside = kind == "local" and role in ("features", "extra")
     if not (is_pinned or is_covered or is_beside or report.is_refused(checksum_path)):

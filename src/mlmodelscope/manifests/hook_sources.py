@@ -73,7 +73,7 @@ def inline_module(key: str, report: Report) -> Module | None:
 def file_module(name: str, origin: Origin, read_beside: ReadBeside | None, report: Report) -> Module | None:
     """The code in the `hooks` file, or None where the report says why it is unusable."""
     try:
-        content = _read(name, origin, read_beside)
+        content = read_beside_manifest(name, origin, read_beside)
         if len(content) > MAX_BYTES:
             raise ManifestError(f"it is larger than {MAX_BYTES >> 20} MiB")
         code = decode_source(content)
@@ -86,7 +86,7 @@ def file_module(name: str, origin: Origin, read_beside: ReadBeside | None, repor
     return _compiled(Module("hooks", HookSource(code, filename, 1), report), "mend the Python")
 
 
-def _read(name: str, origin: Origin, read_beside: ReadBeside | None) -> bytes:
+def read_beside_manifest(name: str, origin: Origin, read_beside: ReadBeside | None) -> bytes:
     leaves = ManifestError("a manifest from elsewhere may name only files in its own folder")
     if origin.kind != "file":
         # This form of path knows the separators and roots of every system.

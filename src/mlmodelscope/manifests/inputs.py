@@ -56,6 +56,7 @@ class InputParameters(Node):
     decode: Literal["scaled", "exact"] = Field(
         "scaled", description="`scaled` decodes a large JPEG at a reduced size, at least twice the target."
     )
+    allow_nan: bool = Field(False, description="The tensor may hold NaN, as for missing values.")
     keep_aspect_ratio: bool | None = Field(
         None, description="For readers: `max_dimension` and `min_dimension` always keep it."
     )

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Literal
 
 from mlmodelscope.errors import ManifestError
+from mlmodelscope.manifests.baselines import find_baselines
 from mlmodelscope.manifests.binding import bind, build
 from mlmodelscope.manifests.checks import check_framework, check_model
+from mlmodelscope.manifests.contract_checks import check_contracts, check_goldens
 from mlmodelscope.manifests.documents import FrameworkDocument, ModelDocument, Origin
 from mlmodelscope.manifests.file_checks import check_files
 from mlmodelscope.manifests.findings import Finding, InvalidManifestError, in_order
@@ -112,7 +114,10 @@ def read(
     check_model(manifest, report)
     check_files(manifest, report)
     check_processing(manifest, hooks, report)
-    return Reading(ModelDocument(manifest, hooks, origin, text), report)
+    check_contracts(manifest, hooks, report)
+    check_goldens(manifest, report)
+    baselines = find_baselines(manifest, origin, read_beside, report)
+    return Reading(ModelDocument(manifest, hooks, origin, text, baselines), report)
 
 
 def _kind(root: Mapping) -> Kind:

@@ -4,8 +4,10 @@ from typing import ClassVar
 
 from pydantic import Field, PositiveInt
 
+from mlmodelscope.manifests.contracts import Variant
 from mlmodelscope.manifests.files import ModelFiles
 from mlmodelscope.manifests.framework import DeviceImages, FrameworkRequirement
+from mlmodelscope.manifests.goldens import GoldenCase
 from mlmodelscope.manifests.inputs import Input
 from mlmodelscope.manifests.node import Node
 from mlmodelscope.manifests.outputs import Modality, Output
@@ -29,6 +31,9 @@ class Manifest(Node):
     inputs: tuple[Input, ...] = Field(min_length=1, description="What the model takes.")
     outputs: tuple[Output, ...] = Field(min_length=1, description="What the model gives.")
     model: ModelFiles = Field(description="Where the model's files are.")
+    contract: tuple[Variant, ...] = Field((), description="The tensors expected. The first match is used.")
+    goldens: tuple[GoldenCase, ...] = Field((), description="Inputs whose answers `test` holds the model to.")
+    baselines_path: str = Field("", description="The folder of those answers. By default `goldens/NAME`.")
 
     load: str = Field("", description="Python that defines `load(ctx)`, which may return the callable model.")
     before_preprocess: str = Field("", description="Python that defines `before_preprocess`.")

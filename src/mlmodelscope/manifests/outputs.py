@@ -38,7 +38,9 @@ class OutputParameters(Node):
     label_offset: int = Field(0, description="Added to a class index to find its line in the label file.")
     element_type: ElementType | None = Field(None, description="For readers.")
     dimensions: tuple[int, ...] | None = Field(None, description="For readers.")
-    layout: Layout = Field("HWC", description="The order of the axes of an `image` output.")
+    layout: Layout | None = Field(
+        None, description="The axes of an image, or of a mask's class scores. By default, read off the shape."
+    )
     ymin_index: int = Field(0, ge=0, le=3, description="Where a box holds its top edge.")
     xmin_index: int = Field(1, ge=0, le=3, description="Where a box holds its left edge.")
     ymax_index: int = Field(2, ge=0, le=3, description="Where a box holds its bottom edge.")
@@ -48,6 +50,12 @@ class OutputParameters(Node):
         1, description="Divides y, to give a fraction of the tensor's height."
     )
     background_index: int | None = Field(None, description="Boxes of this class are dropped.")
+    mask_threshold: float = Field(0.5, description="A mask's pixel above this belongs to the object.")
+    mask_extent: Literal["box", "image"] | None = Field(
+        None,
+        description="What an instance's mask spans. By default its box, unless it has the tensor's size.",
+    )
+    allow_non_finite: bool = Field(False, description="A raw output may hold NaN and infinity.")
 
     features_url: str = Field("", exclude=True, description="The same as `model.features_path`.")
     features_checksum: str = Field("", exclude=True, description="The same as `model.features_checksum`.")

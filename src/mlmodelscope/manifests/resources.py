@@ -6,12 +6,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote, urljoin
 
 from mlmodelscope.errors import ManifestError
 from mlmodelscope.manifests import urls
+from mlmodelscope.manifests.baselines import baselines_folder, named_cases
 from mlmodelscope.manifests.documents import ModelDocument, Origin
 from mlmodelscope.manifests.files import ModelFiles, Role
+from mlmodelscope.manifests.goldens import GoldenCase
+from mlmodelscope.manifests.model import Manifest
+from mlmodelscope.manifests.report import KeyPath
+
+SPEC_FILE = "_spec.json"
+GOLDENS_FOLDER = "_goldens"
 
 _CHECKSUM = re.compile(r"(?:md5:)?([0-9a-f]{32})|(?:sha256:)?([0-9a-f]{64})")
 
@@ -35,6 +43,8 @@ class Resource:
     """`url` with its credentials, where it has any."""
     confined_to: Path | None = None
     """A folder that a local file may not leave by a symbolic link."""
+    key: KeyPath = field(default=(), compare=False, repr=False)
+    """Where the manifest names it."""
 
     @property
     def checksums(self) -> tuple[str, ...]:
@@ -52,9 +62,9 @@ def parse_checksum(text: str) -> str:
 
 
 def list_resources(document: ModelDocument) -> tuple[Resource, ...]:
-    """The graph, weights, labels and extra files of a model, in that order."""
+    """The graph, weights and labels of a model; then, as extras, its other files and its golden cases'."""
     try:
-        located = [_locate(resource, document.origin) for resource in _as_written(document.manifest.model)]
+        located = [_locate(resource, document.origin) for resource in _as_written(document)]
         return _with_distinct_names(located)
     except ManifestError as error:
         error.place = ": ".join(filter(None, (urls.public_url(document.origin.location), error.place)))
@@ -62,39 +72,110 @@ def list_resources(document: ModelDocument) -> tuple[Resource, ...]:
 
 
 def list_local_paths(document: ModelDocument) -> tuple[str, ...]:
-    """The files, folders and git repositories on this machine that `model` names, as written but tidied.
+    """The files, folders and git repositories on this machine that a manifest names, as written but tidied.
 
     Relative ones start at the manifest's folder. Only a `file` manifest can use one that is absolute or
     starts with `..`.
     """
-    written = [resource.url for resource in _as_written(document.manifest.model)]
+    written = [resource.url for resource in _as_written(document)]
     return tuple(dict.fromkeys(_written_path(url) for url in written if urls.is_on_this_machine(url)))
 
 
-def _as_written(files: ModelFiles) -> Iterator[Resource]:
-    entries: list[tuple[Role, str, str, str]] = [
-        ("graph", files.graph_path, files.graph_checksum, ""),
-        ("weights", files.weights_path, files.weights_checksum, ""),
-        ("features", files.features_path, files.features_checksum, ""),
-    ]
-    entries += [("extra", extra.path, extra.checksum, extra.name) for extra in files.extra]
+class NamedFile(NamedTuple):
+    """A file as the manifest gives it."""
+
+    role: Role
+    key: KeyPath
+    path: str
+    checksum: str
+    name: str = ""
+    is_joined: bool = True
+    """To `base_url`."""
+
+
+def named_files(manifest: Manifest) -> Iterator[NamedFile]:
+    """Each key that can name a file, even if it is empty."""
+    files = manifest.model
+    for role in ("graph", "weights", "features"):
+        path, checksum = getattr(files, f"{role}_path"), getattr(files, f"{role}_checksum")
+        yield NamedFile(role, ("model", f"{role}_path"), path, checksum, is_joined=role != "features")
+    for index, extra in enumerate(files.extra):
+        yield NamedFile("extra", ("model", "extra", index, "path"), extra.path, extra.checksum, extra.name)
+    names = graph_file_names(files)
+    for index, graph in enumerate(files.graphs):
+        key = ("model", "graphs", index)
+        yield NamedFile("extra", (*key, "path"), graph.path, graph.checksum, names[graph.name, "graph"])
+        if graph.weights_path:
+            name = names[graph.name, "weights"]
+            yield NamedFile("extra", (*key, "weights_path"), graph.weights_path, graph.weights_checksum, name)
+    yield NamedFile("extra", ("model", "spec_path"), files.spec_path, files.spec_checksum, SPEC_FILE)
+    for index, (name, case) in enumerate(named_cases(manifest)):
+        name = golden_input_name(name, case)
+        yield NamedFile(
+            "extra", ("goldens", index, "input"), case.input, case.checksum, name, is_joined=False
+        )
+
+
+def checksum_key_for(path_key: str) -> str:
+    return path_key.replace("_path", "_checksum") if path_key.endswith("_path") else "checksum"
+
+
+def graph_file_names(files: ModelFiles) -> dict[tuple[str, str], str]:
+    """For each further graph's name with `graph` or `weights`, that file's name in the model's folder.
+
+    A file keeps its own name where it can, since a graph may find its other files by theirs.
+    """
+    if not files.graphs:
+        return {}
+
+    def own_name(path: str) -> str:
+        is_member = files.is_archive and files.base_url and urls.is_relative(path)
+        return posixpath.normpath(path.lstrip("/")) if is_member else urls.last_segment(path)
+
+    others = [files.graph_path, files.weights_path, files.features_path]
+    taken = {own_name(path.strip()).casefold(): "" for path in others if path}
+    taken |= {(extra.name or own_name(extra.path)).casefold(): "" for extra in files.extra}
+    names = {}
+    for graph in files.graphs:
+        for part, written in ("graph", graph.path), ("weights", graph.weights_path):
+            if path := written.strip():
+                name = own_name(path)
+                is_free = name not in ("", ".") and taken.setdefault(name.casefold(), path) == path
+                names[graph.name, part] = (
+                    name if is_free else f"{graph.name}/{posixpath.basename(name) or part}"
+                )
+    return names
+
+
+def golden_input_name(name: str, case: GoldenCase) -> str:
+    return f"{GOLDENS_FOLDER}/inputs/{name}{case.input_suffix}"
+
+
+def _as_written(document: ModelDocument) -> Iterator[Resource]:
+    files = document.manifest.model
+    entries = list(named_files(document.manifest))
+    for name in document.baselines:
+        path = f"{baselines_folder(document.manifest)}/{name}"
+        entries.append(
+            NamedFile("extra", ("goldens",), path, "", f"{GOLDENS_FOLDER}/{name}", is_joined=False)
+        )
     base = files.base_url.strip()
     if files.is_archive and base and not (files.graph_path or files.weights_path):
-        entries[0] = ("graph", ".", files.graph_checksum, "")
-    for role, written, checksum, name in entries:
+        entries[0] = entries[0]._replace(path=".")
+    for role, key, written, checksum, name, is_joined in entries:
         if not (path := written.strip()):
             continue
         checksum = checksum.strip() and parse_checksum(checksum)
         name = name and _inner_name(name)
-        if role == "features":
-            yield Resource(role, path, checksum, name)
+        if not is_joined:
+            yield Resource(role, path, checksum, name, key=key)
         elif files.is_archive and base and urls.is_relative(path):
             member = _inner_name(path.lstrip("/"))
-            yield Resource(role, base, checksum, name or member, member)
+            yield Resource(role, base, checksum, name or member, member, key=("model", "base_url"))
         elif files.is_archive and not base and role == "graph":
-            yield Resource(role, path, checksum, name, member="")
+            yield Resource(role, path, checksum, name, member="", key=key)
         else:
-            yield Resource(role, urls.join_url(base, path), checksum, name)
+            yield Resource(role, urls.join_url(base, path), checksum, name, key=key)
 
 
 def _inner_name(path: str) -> str:

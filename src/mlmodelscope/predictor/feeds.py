@@ -1,109 +1,39 @@
-"""The way in: from what a caller passes to the tensors that the graph takes."""
+"""The way in, for tensors: from what a caller or a hook passes to what the graph takes."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
-from mlmodelscope.errors import InputError, ModelError
-from mlmodelscope.manifests.inputs import InputParameters
+from mlmodelscope.errors import InputError
+from mlmodelscope.manifests.inputs import Input
 from mlmodelscope.manifests.model import Manifest
-from mlmodelscope.predictor.geometry import Geometry, plan_geometry
-from mlmodelscope.predictor.images import EncodedImage, check_image_size
-from mlmodelscope.predictor.signature import Array, Axis, Signature, TensorInfo, dtype_name, find_layer
-from mlmodelscope.worker.pixels import to_tensor
+from mlmodelscope.predictor.geometry import Geometry
+from mlmodelscope.predictor.signature import Array, Signature, TensorInfo, find_layer, schema_mismatch
+from mlmodelscope.worker.contract import Contract, Form, format_shape, forms_of
+
+_REMEMBERED_FORMS = 512
 
 
-@dataclass(frozen=True, slots=True)
+class OutOfDomainError(InputError):
+    """The tensors have the right dtypes, ranks and constants, but break a domain or a constraint."""
+
+
+@dataclass(slots=True)
 class Feed:
     """One input, ready to run. Its tensors are in the graph's order and have the graph's rank."""
 
     tensors: Sequence[Array]
     added_batch_axis: bool
-    geometry: Geometry | None = None
+    kind: Hashable
+    """Equal for feeds that can be joined along the batch axis."""
+    rows: int = 1
     as_pixels: bool = False
     """The one tensor holds 8-bit pixels, which the worker normalises."""
-
-    @property
-    def rows(self) -> int:
-        return len(self.tensors[0]) if self.tensors[0].ndim else 1
-
-    @property
-    def kind(self) -> Hashable:
-        """Equal for feeds that can be joined along the batch axis."""
-        return self.as_pixels, *[(tensor.dtype, tensor.shape[1:]) for tensor in self.tensors]
-
-
-class ImageFeeder:
-    """Decodes, resizes and normalises. Without `automatic`, it only decodes and lays out."""
-
-    def __init__(self, manifest: Manifest, signature: Signature, automatic: bool) -> None:
-        declared = manifest.inputs[0].parameters
-        self._manifest = manifest
-        self._parameters = declared if automatic else _layout_only(declared)
-        self._channels = declared.dimensions[0] if declared.dimensions else 3
-        self._input = _only_input(signature, declared)
-        self._has_batch_axis = self._input.shape is None or len(self._input.shape) != 3
-        units = 255 if self._parameters.pixel_range == "0-1" else 1
-        self.normalization: dict[str, Any] = {
-            "layout": declared.layout or "HWC",
-            "color_mode": declared.color_mode,
-            "mean": [value * units for value in self._parameters.mean],
-            "scale": [value * units for value in self._parameters.scale],
-            "dtype": declared.element_type or "float32",
-        }
-        self._check_parameters()
-
-    def check_against_graph(self) -> None:
-        parameters = self._parameters
-        varies = parameters.max_dimension or parameters.min_dimension
-        height, width = (None, None) if varies or not parameters.dimensions else parameters.dimensions[1:]
-        if misfit := self._misfit(width, height):
-            raise ModelError(
-                f"by the manifest, {misfit}",
-                code="SCHEMA_MISMATCH",
-                hint="Check the input's dimensions, layout and element_type.",
-            )
-
-    def feed(self, content: bytes) -> Feed:
-        pixels, geometry = self._pixels(content)
-        if misfit := self._misfit(*geometry.network_size):
-            raise InputError(f"for this image, {misfit}")
-        return Feed([pixels[None] if self._has_batch_axis else pixels], self._has_batch_axis, geometry, True)
-
-    def tensor(self, content: bytes) -> tuple[Array, Geometry]:
-        """The finished tensor without a batch axis, for a hook to work on."""
-        pixels, geometry = self._pixels(content)
-        return to_tensor(pixels, **self.normalization), geometry
-
-    def _pixels(self, content: bytes) -> tuple[Array, Geometry]:
-        image = EncodedImage(content, self._manifest)
-        geometry = plan_geometry(image.size, self._parameters)
-        check_image_size(geometry.network_size, self._manifest, "the resized image")
-        return image.to_pixels(geometry, self._parameters, "L" if self._channels == 1 else "RGB"), geometry
-
-    def _misfit(self, width: int | None, height: int | None) -> str | None:
-        channels_first = self.normalization["layout"] == "CHW"
-        shape: list[Axis] = (
-            [self._channels, height, width] if channels_first else [height, width, self._channels]
-        )
-        return self._input.misfit(self.normalization["dtype"], [None] * self._has_batch_axis + shape)
-
-    def _check_parameters(self) -> None:
-        mean, scale, dtype = (self.normalization[key] for key in ("mean", "scale", "dtype"))
-        if self._channels not in (1, 3):
-            fault = f"dimensions has {self._channels} channels, but an image has 1 or 3"
-        elif self._channels == 1 and len(set(mean)) + len(set(scale)) > 2:
-            fault = "mean and scale differ by channel, but the image has one"
-        elif not dtype.startswith("float") and (
-            any(mean) or set(scale) != {1} or dtype in ("int8", "bool", "string")
-        ):
-            fault = f"{dtype} cannot hold the pixels as mean and scale leave them"
-        else:
-            self.normalization.update(mean=mean[: self._channels], scale=scale[: self._channels])
-            return
-        raise ModelError(fault, code="SCHEMA_MISMATCH")
+    geometry: Geometry | None = None
+    unplaced_by: str | None = None
+    """The hook that moved the image without saying how. `geometry` is then only the source, unscaled."""
 
 
 class TensorFeeder:
@@ -111,18 +41,48 @@ class TensorFeeder:
 
     def __init__(self, manifest: Manifest, signature: Signature) -> None:
         self._listed = signature.inputs is not None
-        self._inputs = signature.inputs or tuple(
+        self.inputs = signature.inputs or tuple(
             TensorInfo(declared.parameters.input_layer or str(position), declared.parameters.element_type)
             for position, declared in enumerate(manifest.inputs)
         )
+        self._names = [info.name for info in self.inputs]
+        self._manifest = manifest
+        self._signature = signature
+        self._contract = Contract(asdict(replace(signature, inputs=self.inputs)))
+        plain_inputs = tuple(replace(info, domains=()) for info in self.inputs)
+        self._without_domains = Contract(asdict(Signature(plain_inputs, None)))
+        self.nan_inputs = {
+            position
+            for index, declared in enumerate(manifest.inputs)
+            if declared.parameters.allow_nan
+            for position in self._positions(index, declared)
+        }
+        self._plan = lru_cache(_REMEMBERED_FORMS)(self._make_plan)
+
+    def check_against_graph(self) -> None:
+        """The `element_type` and `dimensions` of inputs that reach the graph as they are."""
+        for index, declared in enumerate(self._manifest.inputs):
+            parameters = declared.parameters
+            if declared.type != "raw" or not (parameters.element_type or parameters.dimensions):
+                continue
+            info = self.inputs[self._positions(index, declared)[0]]
+            if parameters.element_type and info.dtype not in (None, parameters.element_type):
+                raise schema_mismatch(
+                    f"{info.name} is declared {parameters.element_type}, but the graph has {info.dtype}"
+                )
+            if parameters.dimensions and info.shape is not None:
+                shape = tuple(None if size < 0 else size for size in parameters.dimensions)
+                # They may leave out the batch axis.
+                shape = (None,) * (len(shape) == len(info.shape) - 1) + shape
+                alone = Contract(asdict(Signature((replace(info, dtype=None),), None)))
+                if fault := alone.input_fault((("any", shape),)):
+                    raise schema_mismatch(f"by the manifest's dimensions, {fault}")
 
     def feed(self, data: object) -> Feed:
         """`data` is one tensor, or a map from names to tensors."""
-        if not isinstance(data, Mapping):
-            return self._feed([data], from_hook=False)
-        return self._feed(self._in_order(data), from_hook=False)
+        return self._feed(self._in_order(data) if isinstance(data, Mapping) else [data])
 
-    def feed_from_hook(self, returned: object, geometry: Geometry | None) -> Feed:
+    def feed_from_hook(self, returned: object) -> Feed:
         """`returned` is an array, several of them, or a map from names; none has the batch axis."""
         if isinstance(returned, Mapping):
             values = self._in_order(returned)
@@ -130,34 +90,54 @@ class TensorFeeder:
             values = returned
         else:
             values = [returned]
-        return replace(self._feed(values, from_hook=True), geometry=geometry)
+        if self._listed:
+            return self._feed(values)
+        tensors = [_as_array(value, TensorInfo(f"tensor {at}"))[None] for at, value in enumerate(values)]
+        return Feed(tensors, True, forms_of(tensors))
+
+    def _positions(self, index: int, declared: Input) -> Sequence[int]:
+        if not self._listed:
+            return [index]
+        if declared.parameters.input_layer is None and len(self._manifest.inputs) == 1:
+            return range(len(self.inputs))
+        return [find_layer(declared.parameters.input_layer or str(index), self.inputs, "input_layer")]
 
     def _in_order(self, named: Mapping[str, object]) -> list[object]:
-        names = [info.name for info in self._inputs]
+        names = self._names
         if named.keys() != set(names):
             raise InputError(
                 f"the model takes {', '.join(names)}, not {', '.join(map(str, named)) or 'nothing'}"
             )
         return [named[name] for name in names]
 
-    def _feed(self, values: Sequence[object], from_hook: bool) -> Feed:
-        infos = self._inputs
-        if from_hook and not self._listed:
-            infos = tuple(TensorInfo(str(position)) for position in range(len(values)))
+    def _feed(self, values: Sequence[object]) -> Feed:
+        infos = self.inputs
         if len(values) != len(infos):
             raise InputError(
                 f"the model takes {len(infos)} tensors ({', '.join(map(str, infos))}), not {len(values)}"
             )
-        tensors = [_as_array(value, info) for value, info in zip(values, infos, strict=True)]
-        shape = infos[0].shape
-        add_axis = shape is None or tensors[0].ndim == len(shape) - 1
+        tensors = list(map(_as_array, values, infos))
+        add_axis, kind, rows = self._plan(forms_of(tensors))
+        return Feed([tensor[None] for tensor in tensors] if add_axis else tensors, add_axis, kind, rows)
+
+    def _make_plan(self, forms: tuple[Form, ...]) -> tuple[bool, Hashable, int]:
+        """Whether such tensors need the batch axis, their kind and their rows. Raises if they do not fit."""
+        wanted, given = self.inputs[0].shape, forms[0][1]
+        add_axis = wanted is None or len(given) == len(wanted) - 1
         if add_axis:
-            tensors = [tensor[None] for tensor in tensors]
-        for tensor, info in zip(tensors, infos, strict=True):
-            given: tuple[Axis, ...] = (None, *tensor.shape[1:]) if add_axis else tensor.shape
-            if misfit := info.misfit(dtype_name(tensor), given):
-                raise InputError(misfit)
-        return Feed(tensors, add_axis)
+            forms = tuple((dtype, (None, *shape)) for dtype, shape in forms)
+        if fault := self._without_domains.input_fault(forms):
+            raise InputError(fault)
+        if add_axis:
+            size = self._signature.batch_size_for(1)
+            forms = tuple((dtype, (size, *shape[1:])) for dtype, shape in forms)
+        if fault := self._contract.input_fault(forms):
+            raise OutOfDomainError(fault)
+        rows = 1 if add_axis or not given else given[0]
+        if not rows:
+            raise InputError(f"{self.inputs[0].name} is {format_shape(given)}, which holds no input")
+        # As text, whose hash is kept: the queue looks it up for every request.
+        return add_axis, str([(dtype, shape[1:]) for dtype, shape in forms]), rows
 
 
 def _as_array(value: object, info: TensorInfo) -> Array:
@@ -171,28 +151,26 @@ def _as_array(value: object, info: TensorInfo) -> Array:
         raise InputError(f"the rows of {info.name} differ in length") from None
     if info.dtype == "string" and given.dtype.kind == "U":
         return given.astype(object)
+    if given.dtype.kind == "O" and all(item is None or isinstance(item, float | int) for item in given.flat):
+        # JSON has no NaN, so null stands for it. An integer too large for 64 bits comes here too.
+        given = np.array([np.nan if item is None else _float(item) for item in given.flat]).reshape(
+            given.shape
+        )
     if given.dtype.kind not in "biuf" or info.dtype == "string":
         raise InputError(f"{info.name} must hold {info.dtype or 'numbers'}")
     dtype = info.dtype or ("float32" if given.dtype.kind == "f" else given.dtype.name)
     with np.errstate(all="ignore"):
-        converted = given.astype(dtype)
+        try:
+            converted = given.astype(dtype)
+        except TypeError:
+            raise InputError(f"{info.name} is {dtype}, which NumPy cannot hold") from None
     if converted.dtype.kind != "f" and not np.array_equal(converted, given):
         raise InputError(f"{info.name} holds values that {dtype} cannot")
     return converted
 
 
-def _layout_only(declared: InputParameters) -> InputParameters:
-    return InputParameters(decode="exact", layout=declared.layout, color_mode=declared.color_mode)
-
-
-def _only_input(signature: Signature, declared: InputParameters) -> TensorInfo:
-    if signature.inputs is None:
-        return TensorInfo(declared.input_layer or "the input")
-    if len(signature.inputs) != 1:
-        wanted = ", ".join(map(str, signature.inputs))
-        raise ModelError(
-            f"automatic processing makes one tensor, but the graph takes {wanted}",
-            code="SCHEMA_MISMATCH",
-            hint="Write a preprocess hook that returns them all.",
-        )
-    return signature.inputs[find_layer(declared.input_layer or "0", signature.inputs, "input_layer")]
+def _float(number: float) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return np.inf

@@ -4,183 +4,221 @@ import asyncio
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
+from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
 
 from mlmodelscope.errors import InputError, ModelError
+from mlmodelscope.manifests.model import Manifest
 from mlmodelscope.predictor.bundle import Bundle
 from mlmodelscope.predictor.decoders.base import Item, Options, Result
 from mlmodelscope.predictor.decoders.choice import choose_decoder
 from mlmodelscope.predictor.decoders.raw import RawDecoder
-from mlmodelscope.predictor.feeds import Feed, ImageFeeder, TensorFeeder
-from mlmodelscope.predictor.geometry import Geometry
-from mlmodelscope.predictor.images import EncodedImage
-from mlmodelscope.predictor.inference import Inference
+from mlmodelscope.predictor.feeds import Feed, TensorFeeder
+from mlmodelscope.predictor.geometry import Window
+from mlmodelscope.predictor.hook_feeds import INPUT_HOOKS, HookFeeder, HookInput, call_hook
+from mlmodelscope.predictor.image_feeds import ImageFeeder, with_own_geometry
+from mlmodelscope.predictor.inference import BatchRefusedError, Inference
 from mlmodelscope.predictor.labels import read_labels
+from mlmodelscope.predictor.plan import describe_plan
+from mlmodelscope.predictor.signature import Array, Signature, broken_output, find_layer
 from mlmodelscope.predictor.startup import Loaded
 from mlmodelscope.predictor.workers import Lane
+from mlmodelscope.worker.contract import Contract, is_finite
 
 T = TypeVar("T")
-_INPUT_HOOKS = frozenset({"before_preprocess", "preprocess", "after_preprocess"})
+_OUTPUT_HOOKS = frozenset({"before_postprocess", "postprocess", "after_postprocess"})
 _IMAGE_BATCH, _TENSOR_BATCH = 4, 32
 
-
-@dataclass(frozen=True, slots=True)
-class HookInput:
-    data: Any
-    suffix: str | None = None
-    """Set where `data` is a file's content."""
-    source_size: tuple[int, int] | None = None
+Regions = list[tuple[Window, Any]]
+"""Each region of one image, with its Feed or HookInput."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Request:
     """An input that has come as far as it can without a worker."""
 
-    content: Feed | HookInput
+    content: Feed | HookInput | Regions
     options: Options
-
-    @property
-    def kind(self) -> Hashable:
-        """Only requests of one kind share a batch."""
-        return self.options.raw, self.content.kind if isinstance(self.content, Feed) else None
+    kind: Hashable
+    """Only requests of one kind share a batch."""
 
 
 class Pipeline:
     def __init__(self, bundle: Bundle, loaded: Loaded, decode_threads: Executor) -> None:
-        manifest, signature = bundle.manifest, loaded.signature
-        self._manifest = manifest
-        self._hooks = loaded.request_hooks
-        self._has_input_hooks = bool(self._hooks & _INPUT_HOOKS)
+        manifest, signature, hooks = bundle.manifest, loaded.signature, loaded.request_hooks
+        self._bundle = bundle
+        self._loaded = loaded
+        self._hooks = hooks
+        self._has_output_hooks = bool(hooks & _OUTPUT_HOOKS)
         self._decode_threads = decode_threads
         self._takes_images = manifest.inputs[0].type == "image"
         self._tensors = TensorFeeder(manifest, signature)
         self._images = None
-        if self._takes_images and "preprocess" not in self._hooks:
+        if self._takes_images and "preprocess" not in hooks:
             self._images = ImageFeeder(manifest, signature, bundle.hooks.automatic_preprocess)
-            if "after_preprocess" not in self._hooks:
-                self._images.check_against_graph()
-        self._inference = Inference(signature, self._images.normalization if self._images else None)
+        if hooks.isdisjoint({"preprocess", "after_preprocess"}):
+            (self._images or self._tensors).check_against_graph()
+        self._input_hooks = None
+        if hooks & INPUT_HOOKS:
+            self._input_hooks = HookFeeder(manifest, hooks, self._tensors, self._images, self._in_thread)
+        self._non_finite_outputs = _non_finite_outputs(manifest, signature)
+        contract = Contract(asdict(signature), self._tensors.nan_inputs, self._non_finite_outputs)
+        self._inference = Inference(signature, contract, self._images.normalization if self._images else None)
         label_file = bundle.file("features")
         labels = read_labels(label_file) if label_file else None
         self._raw = RawDecoder(manifest, signature, labels)
         self._decoder = choose_decoder(manifest, bundle.hooks)(manifest, signature, labels)
-        if not self._hooks & {"before_postprocess", "postprocess"}:
+        if hooks.isdisjoint({"before_postprocess", "postprocess"}):
             self._decoder.check_against_graph()
-        usual_batch = 1 if bundle.hooks.names else _IMAGE_BATCH if self._takes_images else _TENSOR_BATCH
-        self._max_batch = manifest.max_batch or usual_batch
-        if not signature.has_free_batch_axis and (signature.inputs or not manifest.max_batch):
-            self._max_batch = 1
+        self._max_batch = self._batch_limit()
 
     @property
     def max_batch(self) -> int:
         return 1 if self._inference.mixes_rows else self._max_batch
 
+    def describe(self) -> dict[str, Any]:
+        """The public contract, the model's contract and the steps between them, as JSON."""
+        return describe_plan(self._bundle, self._loaded, self._tensors, self._images, self._decoder)
+
     async def prepare(self, data: object, options: Options) -> Request:
         """`data` is a file's content, text, a tensor, or a map from names to tensors."""
+        if options.regions is not None:
+            return Request(await self._prepare_regions(data, options.regions), options, "regions")
         is_image = self._takes_images and isinstance(data, bytes)
-        if self._has_input_hooks:
-            content = await self._in_thread(self._for_hook, data) if is_image else self._for_hook(data)
-            return Request(content, options)
-        if self._images and is_image:
-            return Request(await self._in_thread(self._images.feed, data), options)
-        return Request(self._tensors.feed(data), options)
+        if hooked := self._input_hooks:
+            given = await self._in_thread(hooked.accept, data) if is_image else hooked.accept(data)
+            return Request(given, options, options.raw)
+        if self._images is None:
+            feed = self._tensors.feed(data)
+        elif is_image:
+            feed = await self._in_thread(self._images.feed, data)
+        else:
+            feed = with_own_geometry(self._tensors.feed(data), self._images.parameters)
+        return Request(feed, options, (options.raw, feed.kind))
 
     async def run(self, lane: Lane, requests: Sequence[Request]) -> list[Result]:
+        if isinstance(requests[0].content, list):
+            return [await self._run_regions(lane, request.content, request.options) for request in requests]  # type: ignore[arg-type]
         try:
-            items = [Item(await self._feed(lane, request.content), request.options) for request in requests]
+            items = [
+                Item(
+                    each.content if isinstance(each.content, Feed) else await self._feed(lane, each.content),
+                    each.options,
+                )
+                for each in requests
+            ]
             outputs = await self._inference.run(lane, [item.feed for item in items])
             if items[0].options.raw:
                 return self._raw.decode(outputs, items)
-            return await self._postprocess(lane, outputs, items)
+            if self._has_output_hooks:
+                return await self._postprocess(lane, outputs, items)
+            return await self._decode(self._decoder.decode, outputs, items)
         finally:
-            if self._has_input_hooks and not lane.worker.killed:
+            if self._input_hooks and not lane.worker.killed:
                 await lane.call("forget_inputs")
 
-    async def _feed(self, lane: Lane, content: Feed | HookInput) -> Feed:
-        if isinstance(content, Feed):
-            return content
-        if "before_preprocess" in self._hooks:
-            replaced, _ = await self._call_input_hook(lane, "before_preprocess", content)
-            content = await self._in_thread(self._for_hook, replaced)
-        geometry = None
-        if "preprocess" in self._hooks:
-            tensors, geometry = await self._call_input_hook(lane, "preprocess", content)
-        elif self._images and isinstance(content.data, bytes):
-            tensors, geometry = await self._in_thread(self._images.tensor, content.data)
-        elif "after_preprocess" in self._hooks:
-            tensors = content.data
-        else:
-            return self._tensors.feed(content.data)
-        if "after_preprocess" in self._hooks:
-            tensors, geometry = await self._call_input_hook(
-                lane, "after_preprocess", HookInput(tensors), geometry
-            )
-        try:
-            return self._tensors.feed_from_hook(tensors, geometry)
-        except InputError as error:
-            raise ModelError(
-                f"what the hooks made does not fit the graph: {error.cause}", code="HOOK_FAILED"
-            ) from None
+    def _batch_limit(self) -> int:
+        manifest, signature = self._bundle.manifest, self._loaded.signature
+        if self._images and not self._images.has_batch_axis:
+            return 1
+        if not signature.has_free_batch_axis and (signature.inputs or not manifest.max_batch):
+            return 1
+        usual = 1 if self._bundle.hooks.names else _IMAGE_BATCH if self._takes_images else _TENSOR_BATCH
+        sizes = range(manifest.max_batch or usual, 0, -1)
+        return next((size for size in sizes if signature.batch_size_for(size)), 1)
 
-    async def _postprocess(self, lane: Lane, outputs: list[Any], items: Sequence[Item]) -> list[Result]:
+    async def _prepare_regions(self, data: object, regions: Sequence[Sequence[float]]) -> Regions:
+        if self._takes_images and isinstance(data, bytes):
+            if self._input_hooks:
+                return await self._in_thread(self._input_hooks.accept_regions, data, regions)
+            if self._images:
+                return await self._in_thread(self._images.feed_regions, data, regions)
+        raise InputError("regions need an image file, and a model that takes one")
+
+    async def _run_regions(self, lane: Lane, regions: Regions, options: Options) -> Result:
+        results: list[Result] = []
+        parts = [Request(content, options, getattr(content, "kind", None)) for _, content in regions]
+        for _, alike in groupby(parts, lambda part: part.kind):
+            waiting = list(alike)
+            while waiting:
+                batch, waiting = waiting[: self.max_batch], waiting[self.max_batch :]
+                try:
+                    results += await self.run(lane, batch)
+                except BatchRefusedError:
+                    results += [(await self.run(lane, [part]))[0] for part in batch]
+        return [
+            {"region": list(window), "result": result}
+            for (window, _), result in zip(regions, results, strict=True)
+        ]
+
+    async def _feed(self, lane: Lane, content: HookInput | Regions) -> Feed:
+        assert self._input_hooks and isinstance(content, HookInput)
+        return await self._input_hooks.feed(lane, content)
+
+    async def _postprocess(self, lane: Lane, outputs: list[Array], items: Sequence[Item]) -> list[Result]:
         if "before_postprocess" in self._hooks:
-            returned = await self._call_output_hook(lane, "before_postprocess", outputs, items)
-            outputs = [
-                np.asarray(output) for output in (returned if isinstance(returned, list) else [returned])
-            ]
+            outputs = self._as_outputs(await self._call_hook(lane, "before_postprocess", outputs, items))
         if "postprocess" in self._hooks:
-            results = self._decoder.adopt(
-                await self._call_output_hook(lane, "postprocess", outputs, items), items
-            )
+            returned = await self._call_hook(lane, "postprocess", outputs, items)
+            results = await self._decode(self._decoder.adopt, returned, items)
         else:
-            results = self._decoder.decode(outputs, items)
+            results = await self._decode(self._decoder.decode, outputs, items)
         if "after_postprocess" in self._hooks:
-            return self._raw.adopt(
-                await self._call_output_hook(lane, "after_postprocess", results, items), items
-            )
+            return self._raw.adopt(await self._call_hook(lane, "after_postprocess", results, items), items)
         return results
 
-    def _for_hook(self, data: object) -> HookInput:
-        if not isinstance(data, bytes):
-            return HookInput(data)
-        if not self._takes_images:
-            return HookInput(data, suffix="")
-        image = EncodedImage(data, self._manifest)
-        if not self._hooks & {"before_preprocess", "preprocess"}:
-            return HookInput(data)
-        return HookInput(*image.to_plain_file(), image.size)
+    async def _decode(
+        self, step: Callable[[Any, Sequence[Item]], list[Result]], given: Any, items: Sequence[Item]
+    ) -> list[Result]:
+        return await self._in_thread(step, given, items) if self._decoder.is_slow else step(given, items)
 
-    async def _call_input_hook(
-        self, lane: Lane, name: str, given: HookInput, geometry: Geometry | None = None
-    ) -> tuple[Any, Geometry | None]:
-        known = asdict(geometry) if geometry else given.source_size and {"source_size": given.source_size}
-        reply = await lane.call(
-            "call_hook", name=name, data=given.data, geometries=[known], suffix=given.suffix
-        )
-        if reply["data"] is None:
-            raise ModelError(f"{name} returned nothing", code="HOOK_FAILED")
-        return reply["data"], _geometry_from_hook(name, reply["geometry"])
+    def _as_outputs(self, returned: Any) -> list[Array]:
+        outputs = []
+        for position, value in enumerate(returned if isinstance(returned, list) else [returned]):
+            if value is None:
+                raise _returned_nothing("before_postprocess")
+            try:
+                output = np.asarray(value)
+            except ValueError:
+                output = None
+            if output is None or (output.dtype.kind == "O" and not isinstance(value, np.ndarray)):
+                raise broken_output(f"output {position} of before_postprocess is not a tensor")
+            if not is_finite(output) and position not in self._non_finite_outputs:
+                raise broken_output(f"output {position} of before_postprocess holds NaN or infinity")
+            outputs.append(output)
+        if not outputs:
+            raise _returned_nothing("before_postprocess")
+        return outputs
 
-    async def _call_output_hook(self, lane: Lane, name: str, data: Any, items: Sequence[Item]) -> Any:
-        geometries = [item.feed.geometry and asdict(item.feed.geometry) for item in items]
-        reply = await lane.call("call_hook", name=name, data=data, geometries=geometries)
+    async def _call_hook(self, lane: Lane, name: str, data: Any, items: Sequence[Item]) -> Any:
+        reply = await call_hook(lane, name, data, [_geometry_for_hook(item.feed) for item in items])
         if reply["data"] is None:
-            raise ModelError(f"{name} returned nothing", code="MODEL_EMPTY_OUTPUT")
+            raise _returned_nothing(name)
         return reply["data"]
 
-    def _in_thread(self, function: Callable[[Any], T], argument: object) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(self._decode_threads, function, argument)
+    def _in_thread(self, function: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._decode_threads, function, *arguments)
 
 
-def _geometry_from_hook(name: str, described: dict[str, Any] | None) -> Geometry | None:
-    if not described or "network_size" not in described:
-        return None
-    try:
-        geometry = Geometry(**{key: (int(x), int(y)) for key, (x, y) in described.items()})
-    except (TypeError, ValueError):
-        geometry = None
-    if geometry is None or min(*geometry.network_size, *geometry.scaled_size) < 1:
-        raise ModelError(f"{name} set an unusable geometry: {described}", code="HOOK_FAILED")
-    return geometry
+def _geometry_for_hook(feed: Feed) -> dict[str, Any] | None:
+    if feed.geometry and feed.unplaced_by:
+        return {"source_size": feed.geometry.source_size, "region": feed.geometry.region}
+    return asdict(feed.geometry) if feed.geometry else None
+
+
+def _returned_nothing(hook: str) -> ModelError:
+    return ModelError(f"{hook} returned nothing", code="MODEL_EMPTY_OUTPUT")
+
+
+def _non_finite_outputs(manifest: Manifest, signature: Signature) -> Sequence[int]:
+    positions = []
+    for index, output in enumerate(manifest.outputs):
+        layer = output.parameters.output_layer
+        if not output.parameters.allow_non_finite:
+            continue
+        if layer is None and len(manifest.outputs) == 1:
+            return range(1 << 16)
+        positions.append(find_layer(layer or str(index), signature.outputs, "output_layer"))
+    return positions

@@ -1,27 +1,19 @@
-"""The tensors that a graph takes and gives, and the checks that follow from them alone."""
+"""The tensors that a graph takes and gives, with the domains of their axes and the constraints among them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, NamedTuple, Self
 
-import numpy as np
 from numpy.typing import NDArray
 
-from mlmodelscope.errors import ModelError
+from mlmodelscope.errors import InputError, ModelError, ModelscopeError
+from mlmodelscope.worker.contract import Domain, format_shape, size_from
 
 Array = NDArray[Any]
 Axis = int | str | None
 """A size, the name of a free size, or None for a free size with no name."""
-
-
-def dtype_name(array: Array) -> str:
-    return "string" if array.dtype.kind in "OSU" else array.dtype.name
-
-
-def format_shape(shape: Sequence[Axis] | None) -> str:
-    if shape is None:
-        return "[...]"
-    return "[" + ", ".join("?" if axis is None else str(axis) for axis in shape) + "]"
+Side = Literal["inputs", "outputs"]
+SIDES: tuple[Side, Side] = ("inputs", "outputs")
 
 
 @dataclass(frozen=True)
@@ -29,23 +21,38 @@ class TensorInfo:
     name: str
     dtype: str | None = None
     shape: tuple[Axis, ...] | None = None
+    domains: tuple[Domain | None, ...] = ()
+    """One for each axis, or none at all."""
+    quantization: dict[str, Any] | None = None
 
     def __str__(self) -> str:
         return f"{self.name} {self.dtype or 'any'}{format_shape(self.shape)}"
 
-    def misfit(self, dtype: str, shape: Sequence[Axis]) -> str | None:
-        """Why a tensor is not one of these. Free sizes on either side fit anything."""
-        if self.dtype not in (None, dtype):
-            return f"{self.name} is {dtype}, but the graph has {self.dtype}"
-        if self.shape is None:
-            return None
-        both = f"{self.name} is {format_shape(shape)}, but the graph has {format_shape(self.shape)}"
-        if len(shape) != len(self.shape):
-            return f"{both}: {len(shape)} axes for {len(self.shape)}"
-        for axis, (given, wanted) in enumerate(zip(shape, self.shape, strict=True)):
-            if isinstance(given, int) and isinstance(wanted, int) and given != wanted:
-                return f"{both}: axis {axis} is {given} for {wanted}"
-        return None
+    def domain(self, axis: int) -> Domain | None:
+        return self.domains[axis] if self.domains else None
+
+
+class Term(NamedTuple):
+    """`factor * size + offset`, for one axis of one tensor."""
+
+    side: Side
+    position: int
+    axis: int
+    factor: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class Constraint:
+    text: str
+    terms: tuple[Term, ...]
+    """Equal in every call."""
+
+    @property
+    def survives_batching(self) -> bool:
+        if all(term.axis for term in self.terms):
+            return True
+        return len({(term.axis, term.factor, term.offset) for term in self.terms}) == 1
 
 
 @dataclass(frozen=True)
@@ -53,45 +60,46 @@ class Signature:
     inputs: tuple[TensorInfo, ...] | None
     """None where the format does not list them; likewise `outputs`."""
     outputs: tuple[TensorInfo, ...] | None
+    constraints: tuple[Constraint, ...] = ()
 
     @classmethod
-    def from_worker(cls, loaded: dict[str, Any]) -> Self:
-        return cls(_tensor_infos(loaded["inputs"]), _tensor_infos(loaded["outputs"]))
+    def from_worker(cls, described: dict[str, Any]) -> Self:
+        return cls(_tensor_infos(described["inputs"]), _tensor_infos(described["outputs"]))
+
+    def side(self, side: Side) -> tuple[TensorInfo, ...] | None:
+        return self.inputs if side == "inputs" else self.outputs
 
     @property
     def has_free_batch_axis(self) -> bool:
         if not self.inputs or not self.outputs:
             return False
-        return all(info.shape and not isinstance(info.shape[0], int) for info in self.inputs) and not any(
-            info.shape and isinstance(info.shape[0], int) for info in self.outputs
+        return (
+            all(info.shape and not isinstance(info.shape[0], int) for info in self.inputs)
+            and not any(info.shape and isinstance(info.shape[0], int) for info in self.outputs)
+            and all(constraint.survives_batching for constraint in self.constraints)
         )
 
-    @property
-    def fixed_batch_size(self) -> int | None:
-        shape = self.inputs[0].shape if self.inputs else None
-        return shape[0] if shape and isinstance(shape[0], int) else None
-
-    def check_outputs(self, outputs: Sequence[Array | None]) -> None:
-        infos = self.outputs or [TensorInfo(f"output {position}") for position in range(len(outputs))]
-        if not outputs or len(outputs) < len(infos):
-            raise ModelError(f"the model gave {len(outputs)} outputs", code="MODEL_EMPTY_OUTPUT")
-        for info, output in zip(infos, outputs, strict=False):
-            if output is None:
-                raise ModelError(f"the model gave nothing for {info.name}", code="MODEL_EMPTY_OUTPUT")
-            if not isinstance(output, np.ndarray):
-                raise broken_output(f"{info.name} is a {type(output).__name__}, not a tensor")
-            if misfit := info.misfit(dtype_name(output), output.shape):
-                raise broken_output(misfit)
-            if not is_finite(output):
-                raise broken_output(f"{info.name} holds NaN or infinity")
+    def batch_size_for(self, rows: int) -> int | None:
+        """The smallest batch that the graph takes and that holds this many rows."""
+        if not self.inputs or not (shape := self.inputs[0].shape):
+            return rows
+        if isinstance(shape[0], int):
+            return shape[0] if rows <= shape[0] else None
+        domain = self.inputs[0].domain(0)
+        return size_from(domain, rows) if domain else rows
 
 
-def is_finite(array: Array) -> bool:
-    return array.dtype.kind != "f" or bool(np.isfinite(array).all())
+def broken_output(cause: str, hint: str = "") -> ModelError:
+    return ModelError(cause, code="MODEL_OUTPUT_CONTRACT_FAILED", hint=hint)
 
 
-def broken_output(cause: str) -> ModelError:
-    return ModelError(cause, code="MODEL_OUTPUT_CONTRACT_FAILED")
+def schema_mismatch(cause: str, hint: str = "") -> ModelError:
+    return ModelError(cause, code="SCHEMA_MISMATCH", hint=hint)
+
+
+def blame(code: str, cause: str) -> ModelscopeError:
+    """The error for a failed check: either the call is wrong, or the model is."""
+    return InputError(cause) if code == InputError.code else ModelError(cause, code=code)
 
 
 def find_layer(layer: str, infos: Sequence[TensorInfo] | None, key: str) -> int:
@@ -101,15 +109,13 @@ def find_layer(layer: str, infos: Sequence[TensorInfo] | None, key: str) -> int:
         return names.index(layer)
     if layer.isdecimal() and (infos is None or int(layer) < len(names)):
         return int(layer)
-    raise ModelError(
-        f"{key} is {layer!r}, but the graph has {', '.join(names) or 'no names'}", code="SCHEMA_MISMATCH"
-    )
+    raise schema_mismatch(f"{key} is {layer!r}, but the graph has {', '.join(names) or 'no names'}")
 
 
 def _tensor_infos(described: list[list[Any]] | None) -> tuple[TensorInfo, ...] | None:
     if described is None:
         return None
     return tuple(
-        TensorInfo(name, dtype, None if shape is None else tuple(shape))
-        for name, dtype, shape, _ in described
+        TensorInfo(name, dtype, None if shape is None else tuple(shape), quantization=quantization)
+        for name, dtype, shape, quantization in described
     )

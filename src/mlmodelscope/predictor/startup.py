@@ -4,7 +4,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from mlmodelscope.manifests.contracts import MAIN_GRAPH
+from mlmodelscope.manifests.resources import GOLDENS_FOLDER, graph_file_names
 from mlmodelscope.predictor.bundle import Bundle, Framework, Interpreter
+from mlmodelscope.predictor.contracts import GraphContract, settle_contracts
 from mlmodelscope.predictor.frameworks import graph_request, import_framework
 from mlmodelscope.predictor.signature import Signature
 from mlmodelscope.predictor.workers import Worker
@@ -16,23 +19,31 @@ class Loaded:
 
     framework_version: str
     python_version: str
-    signature: Signature
+    contracts: dict[str, GraphContract]
+    """Of every graph and method."""
     request_hooks: frozenset[str]
     """The hooks that run for every request, unlike those that run at start or stop."""
+
+    @property
+    def signature(self) -> Signature:
+        return self.contracts[MAIN_GRAPH].signature
 
 
 async def start_worker(bundle: Bundle, lanes: int, threads: int) -> tuple[Worker, Loaded]:
     worker = await Worker.start(bundle.interpreter, lanes)
     try:
         found = await import_framework(worker, bundle.framework)
+        main = graph_request(bundle, threads)
         loaded = await worker.lanes[0].call(
-            "load", graph=graph_request(bundle, threads), hooks=_hook_setup(bundle, worker)
+            "load", graph=main, further=_further_graphs(bundle, main), hooks=_hook_setup(bundle, worker)
         )
+        contracts = settle_contracts(bundle, loaded["graphs"])
+        signatures = {name: asdict(contract.signature) for name, contract in contracts.items()}
+        await worker.lanes[0].call("start", signatures=signatures)
     except BaseException:
         await worker.end()
         raise
-    signature = Signature.from_worker(loaded)
-    return worker, Loaded(found["version"], found["python"], signature, frozenset(loaded["hooks"]))
+    return worker, Loaded(found["version"], found["python"], contracts, frozenset(loaded["hooks"]))
 
 
 async def read_signature(interpreter: Interpreter, framework: Framework, graph: Path) -> Signature:
@@ -41,24 +52,39 @@ async def read_signature(interpreter: Interpreter, framework: Framework, graph: 
     try:
         await import_framework(worker, framework)
         no_hooks: dict[str, Any] = {"sources": [], "names": [], "context": {}}
-        return Signature.from_worker(
-            await worker.lanes[0].call("load", graph={"graph": str(graph)}, hooks=no_hooks)
-        )
+        loaded = await worker.lanes[0].call("load", graph={"graph": str(graph)}, further={}, hooks=no_hooks)
+        return Signature.from_worker(loaded["graphs"][MAIN_GRAPH])
     finally:
         await worker.end()
+
+
+def _further_graphs(bundle: Bundle, main: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    files = bundle.manifest.model
+    names = graph_file_names(files)
+    return {
+        graph.name: main
+        | {
+            "graph": str(bundle.file(names[graph.name, "graph"])),
+            "weights": str(bundle.file(names[graph.name, "weights"])) if graph.weights_path else None,
+            "input_layers": graph.input_layers,
+            "output_layers": graph.output_layers,
+        }
+        for graph in files.graphs
+    }
 
 
 def _hook_setup(bundle: Bundle, worker: Worker) -> dict[str, Any]:
     described = bundle.manifest.model_dump(
         mode="json", include={"name", "version", "inputs", "outputs", "attributes"}
     )
+    files = [name for name in bundle.files if not name.startswith(f"{GOLDENS_FOLDER}/")]
     return {
         "sources": [asdict(source) for source in bundle.hooks.sources],
         "names": sorted(bundle.hooks.names),
         "context": described
         | {
             "parameters": described["inputs"][0]["parameters"],
-            "files": {name: str(bundle.file(name)) for name in bundle.files},
+            "files": {name: str(bundle.file(name)) for name in files},
             "folder": str(bundle.folder),
             "device": bundle.device,
             "scratch": str(worker.scratch),

@@ -6,16 +6,18 @@ import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from mlmodelscope.errors import RegistryError
 from mlmodelscope.manifests import urls
 from mlmodelscope.manifests.documents import FrameworkDocument, ModelDocument, Origin
 from mlmodelscope.manifests.entries import Entry, Query
+from mlmodelscope.manifests.files import ModelFiles
+from mlmodelscope.manifests.goldens import GoldenCase
 from mlmodelscope.manifests.hook_sources import read_limited
 from mlmodelscope.manifests.loading import load_document
 from mlmodelscope.manifests.parsing import MAX_BYTES
-from mlmodelscope.manifests.resources import list_local_paths
+from mlmodelscope.manifests.resources import checksum_key_for, list_local_paths, named_files
 from mlmodelscope.registry.blobs import Blobs
 
 Outcome = Literal["added", "unchanged", "restored"]
@@ -110,7 +112,7 @@ def with_stored_paths(document: ModelDocument, hashes: Mapping[str, str]) -> Mod
     def move(url: str) -> str:
         return stored_path(urls.local_path(url)) if url and urls.source_kind(url) == "local" else url
 
-    def relocate(path: str, checksum: str, *, joined: bool = True) -> tuple[str, str]:
+    def relocate(path: str, checksum: str, *, joined: bool) -> tuple[str, str]:
         path = path.strip()
         if not path or (joined and in_archive and urls.is_relative(path)):
             return path, checksum or (path and hashes.get(move(base), ""))
@@ -124,15 +126,15 @@ def with_stored_paths(document: ModelDocument, hashes: Mapping[str, str]) -> Mod
         path = move(urls.join_url(base, path) if joined else path)
         return path, checksum or hashes.get(path, "")
 
-    update: dict[str, object] = {"base_url": move(base) if in_archive else ""}
-    for role in ("graph", "weights", "features"):
-        path, checksum = f"{role}_path", f"{role}_checksum"
-        update[path], update[checksum] = relocate(
-            getattr(files, path), getattr(files, checksum), joined=role != "features"
-        )
-    moved = [(extra, *relocate(extra.path, extra.checksum)) for extra in files.extra]
-    update["extra"] = tuple(
-        extra.model_copy(update={"path": path, "checksum": checksum}) for extra, path, checksum in moved
-    )
-    manifest = document.manifest.model_copy(update={"model": files.model_copy(update=update)})
+    written = document.manifest.model_dump(include={"model", "goldens"})
+    written["model"]["base_url"] = move(base) if in_archive else ""
+    for file in named_files(document.manifest):
+        holder: Any = written
+        for step in file.key[:-1]:
+            holder = holder[step]
+        key = str(file.key[-1])
+        holder[key], holder[checksum_key_for(key)] = relocate(file.path, file.checksum, joined=file.is_joined)
+    goldens = tuple(map(GoldenCase.model_validate, written["goldens"]))
+    update = {"model": ModelFiles.model_validate(written["model"]), "goldens": goldens}
+    manifest = document.manifest.model_copy(update=update)
     return replace(document, manifest=manifest)

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from mlmodelscope.errors import ManifestError, ModelscopeError, RegistryError
 from mlmodelscope.manifests import urls
+from mlmodelscope.manifests.baselines import baselines_folder, named_cases, parse_hashes
 from mlmodelscope.manifests.documents import FrameworkDocument, ModelDocument, Origin
 from mlmodelscope.manifests.entries import Entry
+from mlmodelscope.manifests.goldens import BASELINE_SUFFIX, HASHES_FILE
 from mlmodelscope.manifests.loading import load_file, manifest_files
 from mlmodelscope.manifests.resources import Resource, list_resources
 from mlmodelscope.progress import Reporter
@@ -83,7 +85,24 @@ class Collector:
                     "Name the repository by its URL, or put the file beside the manifest.",
                 )
             self._check_checksum(resource, place)
+        self._check_baselines(document, place)
         list_resources(replace(with_stored_paths(document, {}), origin=Origin("registry", place, Path("/"))))
+
+    def _check_baselines(self, document: ModelDocument, place: str) -> None:
+        if not document.baselines or not document.origin.folder:
+            return
+        folder = document.origin.folder / baselines_folder(document.manifest)
+        hint = "Run `modelscope test` on the manifest first."
+        try:
+            recorded = parse_hashes((folder / HASHES_FILE).read_bytes())
+        except ValueError as error:
+            raise _unstorable(f"{folder / HASHES_FILE} cannot be read: {error}", place, hint) from None
+        for name, _ in named_cases(document.manifest):
+            path = folder / (name + BASELINE_SUFFIX)
+            if name in recorded and not (
+                path.is_file() and self._hash(path, "sha256") == recorded[name].get("baseline")
+            ):
+                raise _unstorable(f"{path} is not the baseline that was recorded", place, hint)
 
     def _check_checksum(self, resource: Resource, place: str) -> None:
         path = Path(resource.url)

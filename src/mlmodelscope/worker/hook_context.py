@@ -16,14 +16,20 @@ class Context(Dict[str, Any]):
         network_size: Sequence[int],
         scaled_size: Optional[Sequence[int]] = None,
         offset: Sequence[int] = (0, 0),
+        source_size: Optional[Sequence[int]] = None,
     ) -> None:
-        """Says that the image was scaled to `scaled_size` and put at `offset` in `network_size`; x first."""
+        """Says that the image was scaled to `scaled_size` and put at `offset` in `network_size`; x first.
+
+        `source_size` is needed only where the input is no image file.
+        """
         self["geometry"] = dict(
             self["geometry"] or {},
             network_size=network_size,
             scaled_size=network_size if scaled_size is None else scaled_size,
             offset=offset,
         )
+        if source_size is not None:
+            self["geometry"]["source_size"] = source_size
 
 
 class InputFile(str):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Callable, Dict, List, Optional, Sequence
 
 from .failures import Failure, summarize_with_lines
+from .graphs import Graphs
 from .hook_context import Context, InputFile
 
 _AT_START = ("before_preprocess", "before_postprocess")
@@ -20,8 +21,10 @@ _FIRST_POSITION = 1 << 31
 
 
 class HookRunner:
-    def __init__(self, sources: List[Dict[str, Any]], names: List[str], context: Dict[str, Any]) -> None:
-        self._context = context
+    def __init__(
+        self, sources: List[Dict[str, Any]], names: List[str], context: Dict[str, Any], graphs: Graphs
+    ) -> None:
+        self._context: Dict[str, Any] = dict(context, graphs=graphs)
         self._dataset: Dict[int, str] = {}
         self._files_seen = 0
         module = sys.modules["manifest_hooks"] = types.ModuleType("manifest_hooks")

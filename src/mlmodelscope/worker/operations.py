@@ -3,11 +3,13 @@
 import ctypes
 import platform
 import sys
-from typing import Any, Dict, List, Optional
+from contextlib import contextmanager
+from typing import Any, Dict, Iterator, List, Optional
 
 from .adapter_loading import import_adapter
 from .adapters import Adapter, Array, Graph, GraphRequest
 from .failures import Failure, summarize
+from .graphs import Graphs
 from .hook_runner import HookRunner
 from .pixels import to_tensor
 
@@ -15,32 +17,37 @@ from .pixels import to_tensor
 class Operations:
     _adapter: Adapter
     _graph: Graph
+    _graphs: Graphs
     _hooks: HookRunner
 
     def import_framework(self, **which: Any) -> Dict[str, str]:
         self._adapter = import_adapter(**which)
         return {"version": self._adapter.version(), "python": platform.python_version()}
 
-    def load(self, graph: Dict[str, Any], hooks: Dict[str, Any]) -> Dict[str, Any]:
-        self._hooks = HookRunner(**hooks)
+    def load(
+        self, graph: Dict[str, Any], further: Dict[str, Dict[str, Any]], hooks: Dict[str, Any]
+    ) -> Dict[str, Any]:
+        self._graphs = Graphs()
+        self._hooks = HookRunner(graphs=self._graphs, **hooks)
+        for name, request in further.items():
+            with _loading(f"the graph {name}: "):
+                self._graphs.add(name, self._adapter.load(GraphRequest(**request)), method_prefix=f"{name}.")
         custom_model = self._hooks.load()
-        request = GraphRequest(**graph)
-        try:
+        with _loading(""):
             if custom_model is None:
-                self._graph = self._adapter.load(request)
+                self._graph = self._adapter.load(GraphRequest(**graph))
             else:
-                self._graph = self._adapter.wrap(custom_model, request)
-        except Failure:
-            raise
-        except Exception as error:
-            raise Failure("MODEL_LOAD_FAILED", summarize(error)) from None
+                self._graph = self._adapter.wrap(custom_model, GraphRequest(**graph))
+            self._graphs.add("main", self._graph, method_prefix="")
+        described = {name: each.describe() for name, each in self._graphs.items()}
+        return {"graphs": described, "hooks": self._hooks.per_request}
+
+    def start(self, signatures: Dict[str, Dict[str, Any]]) -> None:
+        """Called once every graph has matched its contract."""
+        for name, signature in signatures.items():
+            self._graphs[name].hold_to(signature)
         self._hooks.start()
         _return_freed_memory()
-        return {
-            "inputs": self._graph.inputs,
-            "outputs": self._graph.outputs,
-            "hooks": self._hooks.per_request,
-        }
 
     def run(self, tensors: List[Array], pixels: Optional[Dict[str, Any]] = None) -> List[Array]:
         """With `pixels`, the one tensor holds 8-bit pixels, which cross in a quarter of the bytes."""
@@ -56,6 +63,16 @@ class Operations:
 
     def stop(self) -> None:
         self._hooks.stop()
+
+
+@contextmanager
+def _loading(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        raise Failure(failure.code, f"{subject}{failure}") from None
+    except Exception as error:
+        raise Failure("MODEL_LOAD_FAILED", subject + summarize(error)) from None
 
 
 def _return_freed_memory() -> None:

@@ -6,9 +6,9 @@ from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
-from mlmodelscope.errors import InputError, ModelError
-from mlmodelscope.predictor.decoders.base import Decoder, Item, Result
-from mlmodelscope.predictor.signature import Array, broken_output, find_layer, format_shape, is_finite
+from mlmodelscope.errors import ModelError
+from mlmodelscope.predictor.decoders.base import Decoder, Item, Result, Step, numbers, per_input, wrong_shape
+from mlmodelscope.predictor.signature import Array, schema_mismatch
 
 DEFAULT_TOP_K = 5
 _SUM_TOLERANCE = 0.01
@@ -23,51 +23,52 @@ class Classification(TypedDict):
 
 
 class ClassificationDecoder(Decoder):
+    result_type = "classification"
+    result_form = "[{index, label, probability or score}], best first"
+
     def check_against_graph(self) -> None:
-        position = self._position()
-        shape = self._signature.outputs[position].shape if self._signature.outputs else None
-        if shape and all(isinstance(axis, int) for axis in shape[1:] or shape):
-            self._check_label_count(prod(axis for axis in shape[1:] or shape if isinstance(axis, int)))
+        self._expect("probabilities_layer", range(1, 6), "[batch, classes]")
+        if not self._signature.outputs:
+            return
+        info = self._signature.outputs[self._position("probabilities_layer")]
+        axes = (info.shape[1:] or info.shape) if info.shape else (None,)
+        sizes = [axis for axis in axes if isinstance(axis, int)]
+        if sum(size > 1 for size in sizes) > 1:
+            raise schema_mismatch(f"probabilities_layer must be [batch, classes], but the graph has {info}")
+        if len(sizes) == len(axes):
+            self._check_classes(prod(sizes))
+
+    def steps(self, *, after_hook: bool) -> list[Step]:
+        transform = "none" if after_hook else self._parameters.probabilities_transform
+        rank = {"step": "rank", "top_k": DEFAULT_TOP_K, "labels": self._labels and len(self._labels)}
+        return [rank] if transform == "none" else [{"step": transform}, rank]
 
     def decode(self, outputs: Sequence[Array], items: Sequence[Item]) -> list[Result]:
-        if items[0].feed.rows > 1 and len(items) == 1 and outputs[self._position()].ndim > 1:
-            raise InputError(f"the tensor holds {items[0].feed.rows} inputs; pass each on its own")
-        scores = self._rows(outputs[self._position()], len(items))
-        transform = self._parameters.probabilities_transform
-        if transform == "softmax":
-            scores = np.exp(scores - scores.max(axis=1, keepdims=True))
-            scores /= scores.sum(axis=1, keepdims=True)
-        elif transform == "sigmoid":
-            scores = np.exp(-np.logaddexp(0, -scores))
-        return self._rank(scores, items, known_probabilities=transform != "none")
+        scores = numbers(self._output(outputs, "probabilities_layer"), "the class scores")
+        rows = self._rows(scores[None] if scores.ndim == 1 and len(items) == 1 else scores, items)
+        self._check_classes(rows.shape[1])
+        return self._rank(self._transformed(rows), items, self._parameters.probabilities_transform != "none")
 
     def adopt(self, returned: Any, items: Sequence[Item]) -> list[Result]:
-        try:
-            scores = np.asarray(returned)
-        except ValueError:
-            raise broken_output("postprocess returned rows of scores that differ in length") from None
-        if scores.ndim < 2:
-            raise broken_output("postprocess must return a row of scores for each input")
-        return self._rank(self._rows(scores, len(items)), items, known_probabilities=False)
+        # Unless the modality says that they are scores, whole numbers are as likely to be class indexes.
+        scores = numbers(returned, "the class scores", "iuf" if self._manifest.modality else "f")
+        rows = self._rows(scores, items)
+        self._check_label_count(rows.shape[1])
+        return self._rank(rows.astype(np.float64), items, known_probabilities=False)
 
-    def _position(self) -> int:
-        layer = self._parameters.probabilities_layer or self._parameters.output_layer or "0"
-        return find_layer(layer, self._signature.outputs, "probabilities_layer")
+    def _rows(self, scores: Array, items: Sequence[Item]) -> Array:
+        first = np.asarray(per_input(scores, items, "the rows of class scores")[0])
+        if not first.ndim or not first.size or first.size != max(first.shape):
+            raise wrong_shape("the class scores", first, "[classes]")
+        return scores.reshape(len(items), -1)
 
-    def _rows(self, scores: Array, count: int) -> Array:
-        if scores.dtype.kind not in "iuf" or not is_finite(scores):
-            raise broken_output("class scores must be finite numbers")
-        if scores.ndim == 1 and count == 1:
-            scores = scores[None]
-        if (
-            scores.ndim < 2
-            or len(scores) != count
-            or not scores.size
-            or scores[0].size != max(scores.shape[1:])
-        ):
-            raise broken_output(f"the scores are {format_shape(scores.shape)}, not [{count}, classes]")
-        self._check_label_count(scores[0].size)
-        return scores.reshape(count, -1).astype(np.float64)
+    def _check_classes(self, classes: int) -> None:
+        if classes == 1 and self._parameters.probabilities_transform == "softmax":
+            raise schema_mismatch(
+                "the model gives one score, which softmax would always turn into 1",
+                "Use probabilities_transform: sigmoid.",
+            )
+        self._check_label_count(classes)
 
     def _check_label_count(self, classes: int) -> None:
         offset = self._parameters.label_offset
@@ -93,9 +94,3 @@ class ClassificationDecoder(Decoder):
                 ]
             )
         return results
-
-    def _label(self, index: int) -> str:
-        line = index + self._parameters.label_offset
-        if self._labels is None:
-            return str(index)
-        return self._labels[line] if line >= 0 else "background"

@@ -37,3 +37,10 @@ model:
 attributes:
   kind: CNN
   training_dataset: ImageNet-1k
+baselines_path: goldens
+# The tolerance leaves room for a GPU's shorter arithmetic. A swapped channel order moves logits by more than 1.
+goldens:
+  - input: cat.jpg  # By Stefan van der Walt, CC0.
+    atol: 0.05
+  - input: rocket.jpg  # By SpaceX, public domain.
+    atol: 0.05

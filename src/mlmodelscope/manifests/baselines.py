@@ -1,0 +1,65 @@
+"""Finds out which golden cases have been recorded, from the hashes file beside the manifest."""
+
+import json
+import re
+from typing import Any
+
+from mlmodelscope.errors import ModelscopeError
+from mlmodelscope.manifests import urls
+from mlmodelscope.manifests.documents import Origin
+from mlmodelscope.manifests.goldens import BASELINE_SUFFIX, HASHES_FILE, GoldenCase
+from mlmodelscope.manifests.hook_sources import ReadBeside, read_beside_manifest
+from mlmodelscope.manifests.model import Manifest
+from mlmodelscope.manifests.report import Report
+
+
+def named_cases(manifest: Manifest) -> list[tuple[str, GoldenCase]]:
+    return [
+        (case.name or _default_name(case, number), case) for number, case in enumerate(manifest.goldens, 1)
+    ]
+
+
+def baselines_folder(manifest: Manifest) -> str:
+    """Relative to the manifest."""
+    return manifest.baselines_path.rstrip("/") or f"goldens/{_as_file_name(manifest.name)}"
+
+
+def parse_hashes(content: bytes) -> dict[str, dict[str, Any]]:
+    """Each recorded case's entry. Raises ValueError."""
+    try:
+        entries = json.loads(content)
+    except RecursionError:
+        entries = None
+    if not isinstance(entries, dict) or not all(isinstance(entry, dict) for entry in entries.values()):
+        raise ValueError("it is not a map from cases to their hashes")
+    return entries
+
+
+def find_baselines(
+    manifest: Manifest, origin: Origin, read_beside: ReadBeside | None, report: Report
+) -> tuple[str, ...]:
+    """The files in the baselines' folder. Their state never stops a model from loading: `test` judges it."""
+    if not manifest.goldens or report.is_refused(("baselines_path",)):
+        return ()
+    folder = baselines_folder(manifest)
+    try:
+        content = read_beside_manifest(f"{folder}/{HASHES_FILE}", origin, read_beside)
+    except (ModelscopeError, OSError, RuntimeError):
+        return ()
+    try:
+        recorded = parse_hashes(content)
+    except ValueError:
+        return (HASHES_FILE,)
+    files = [name + BASELINE_SUFFIX for name, _ in named_cases(manifest) if name in recorded]
+    if origin.folder and not read_beside:
+        files = [name for name in files if (origin.folder / folder / name).is_file()]
+    return (HASHES_FILE, *files)
+
+
+def _default_name(case: GoldenCase, number: int) -> str:
+    name = urls.last_segment(case.input) if case.input else ""
+    return _as_file_name(name[: len(name) - len(case.input_suffix)]) or f"case-{number}"
+
+
+def _as_file_name(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name).lstrip(".-")[:100]

@@ -1,0 +1,215 @@
+"""Boxes in source pixels, best first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NotRequired
+
+import numpy as np
+
+from mlmodelscope.errors import ModelError
+from mlmodelscope.predictor.decoders.base import (
+    Decoder,
+    FormError,
+    Item,
+    Result,
+    Step,
+    numbers,
+    per_input,
+    whole_numbers,
+    wrong_shape,
+)
+from mlmodelscope.predictor.decoders.classification import Classification
+from mlmodelscope.predictor.decoders.rasters import Raster
+from mlmodelscope.predictor.geometry import Geometry
+from mlmodelscope.predictor.signature import Array, broken_output, schema_mismatch
+
+# Boxes may overhang the image, but if most reach this many times its size, they are no fractions.
+_FAR_OUTSIDE = 4
+
+
+class Detection(Classification):
+    box: list[float]
+    """x1, y1, x2 and y2, in source pixels."""
+    mask: NotRequired[Raster]
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """One input's detections, in the model's order."""
+
+    scores: Array
+    classes: Array
+    boxes: Array
+    """x1, y1, x2 and y2, as fractions of the tensor."""
+    masks: Array | None = None
+
+
+class DetectionDecoder(Decoder):
+    result_type = "detection"
+    result_form = "[{index, label, probability or score, box}], best first"
+    _hook_form = "scores, classes and boxes"
+
+    def check_against_graph(self) -> None:
+        keys = self._layer_keys()
+        if len({self._position(key) for key in keys}) < len(keys):
+            found = ", ".join(map(str, self._signature.outputs or ())) or "outputs that go by position"
+            raise schema_mismatch(
+                f"{', '.join(keys)} must each name an output of their own; the graph has {found}"
+            )
+        self._expect("boxes_layer", (2, 3), "[batch, boxes, 4]", last_axis=4)
+        self._expect("probabilities_layer", (1, 2, 3), "[batch, boxes] or [batch, boxes, classes]")
+        if self._parameters.classes_layer:
+            self._expect("classes_layer", (1, 2, 3), "[batch, boxes]")
+
+    def steps(self, *, after_hook: bool) -> list[Step]:
+        steps: list[Step] = [{"step": "rank"}, {"step": "map_to_source"}]
+        if after_hook:
+            return steps
+        parameters = self._parameters
+        edges = dict(zip(self._edge_positions(), ("xmin", "ymin", "xmax", "ymax"), strict=True))
+        read = {
+            "step": "read_boxes",
+            "order": [edges[position] for position in range(4)],
+            "units": [parameters.scale_width, parameters.scale_height],
+            "background_index": parameters.background_index,
+        }
+        transform = parameters.probabilities_transform
+        return [read, *([] if transform == "none" else [{"step": transform}]), *steps]
+
+    def decode(self, outputs: Sequence[Array], items: Sequence[Item]) -> list[Result]:
+        columns = {key: self._output(outputs, key) for key in self._layer_keys()}
+        if columns["boxes_layer"].ndim == 2 and len(items) == 1:
+            columns = {key: column[None] for key, column in columns.items()}
+        rows = {key: per_input(column, items, f"the rows of {key}") for key, column in columns.items()}
+        return [
+            self._report(self._read({key: row[index] for key, row in rows.items()}), item, after_hook=False)
+            for index, item in enumerate(items)
+        ]
+
+    def adopt(self, returned: Any, items: Sequence[Item]) -> list[Result]:
+        subjects = self._hook_form.replace(" and", ",").split(", ")
+        if not isinstance(returned, list) or len(returned) != len(subjects):
+            raise FormError(f"postprocess must return {self._hook_form}")
+        columns = [
+            per_input(part, items, f"the lists of {name}")
+            for part, name in zip(returned, subjects, strict=True)
+        ]
+        candidates = []
+        for scores, classes, given_boxes, *masks in zip(*columns, strict=True):
+            boxes = _boxes(given_boxes)
+            candidates.append(
+                Candidates(
+                    _column(scores, len(boxes), "the scores"),
+                    whole_numbers(_column(classes, len(boxes), "the classes"), "the classes"),
+                    boxes[:, [1, 0, 3, 2]],
+                    numbers(masks[0], "the masks", "biuf") if masks else None,
+                )
+            )
+        return [
+            self._report(found, item, after_hook=True) for found, item in zip(candidates, items, strict=True)
+        ]
+
+    def _layer_keys(self) -> list[str]:
+        return [
+            "boxes_layer",
+            "probabilities_layer",
+            *["classes_layer"] * bool(self._parameters.classes_layer),
+        ]
+
+    def _edge_positions(self) -> list[int]:
+        return [getattr(self._parameters, f"{edge}_index") for edge in ("xmin", "ymin", "xmax", "ymax")]
+
+    def _read(self, row: dict[str, Array]) -> Candidates:
+        parameters = self._parameters
+        boxes = _boxes(row["boxes_layer"])[:, self._edge_positions()]
+        boxes /= [parameters.scale_width, parameters.scale_height] * 2
+        scores = numbers(row["probabilities_layer"], "the scores")
+        if scores.ndim == 2 and len(scores) == len(boxes) and scores.shape[1] > 1:
+            by_class = self._transformed(scores)
+        elif parameters.probabilities_transform == "softmax":
+            raise wrong_shape("for softmax, the scores", scores, f"[{len(boxes)}, classes]")
+        else:
+            by_class = self._transformed(_column(scores, len(boxes), "the scores")[:, None])
+        if "classes_layer" in row:
+            classes = whole_numbers(_column(row["classes_layer"], len(boxes), "the classes"), "the classes")
+        elif by_class.shape[1] == 1 and len(self._labels or "1") > 1:
+            raise broken_output("each box has one score and no class", "Set the output's classes_layer.")
+        else:
+            classes = by_class.argmax(axis=1)
+        if "classes_layer" in row and by_class.shape[1] > 1:
+            if ((classes < 0) | (classes >= by_class.shape[1])).any():
+                raise broken_output(f"a class is outside the {by_class.shape[1]} that have scores")
+            scores = by_class[np.arange(len(boxes)), classes]
+        else:
+            scores = by_class.max(axis=1)
+        masks = numbers(row["masks_layer"], "the masks", "biuf") if "masks_layer" in row else None
+        return Candidates(scores, classes, boxes, masks)
+
+    def _report(self, found: Candidates, item: Item, *, after_hook: bool) -> list[Detection]:
+        geometry = item.geometry(after_hook=after_hook)
+        if geometry is None:
+            raise ModelError(
+                "boxes cannot be put in source pixels, since the input is no image",
+                code="NO_GEOMETRY",
+                hint="Call ctx.set_geometry with source_size in a preprocess hook, or ask for raw outputs.",
+            )
+        order = np.argsort(-found.scores.astype(np.float64), kind="stable")
+        if not after_hook and self._parameters.background_index is not None:
+            order = order[found.classes[order] != self._parameters.background_index]
+        # Some detectors fill their unused rows with -1.
+        is_real = found.classes >= 0
+        _check_fractions(found.boxes[is_real & (found.scores != 0)], after_hook)
+        are_probabilities = bool(((found.scores >= 0) & (found.scores <= 1))[is_real].all())
+        order = order[: item.options.top_k]
+        boxes = geometry.to_source(found.boxes[order] * (geometry.network_size * 2))
+        detections: list[Any] = []
+        for score, index, box in zip(
+            found.scores[order].tolist(),
+            found.classes[order].tolist(),
+            _off_padding(boxes, geometry),
+            strict=True,
+        ):
+            label = "none" if score < 0 or index < 0 else self._label(index)
+            key = "probability" if are_probabilities and index >= 0 else "score"
+            detections.append({"index": index, "label": label, key: float(score), "box": box})
+        self._add_details(detections, found, order, boxes, geometry)
+        return detections
+
+    def _add_details(
+        self, detections: list[Detection], found: Candidates, order: Array, boxes: Array, geometry: Geometry
+    ) -> None:
+        """For heads that give more than a box. `order` picks the detections from `found`."""
+
+
+def _boxes(value: Any) -> Array:
+    boxes = numbers(value, "the boxes")
+    if boxes.shape == (0,):
+        return np.empty((0, 4))
+    if boxes.shape[1:] != (4,):
+        raise wrong_shape("the boxes", boxes, "[boxes, 4]")
+    return boxes.astype(np.float64)
+
+
+def _column(value: Any, count: int, subject: str) -> Array:
+    column = numbers(value, subject)
+    if column.shape not in ((count,), (count, 1)):
+        raise wrong_shape(subject, column, f"[{count}], one for each box")
+    return column.reshape(count)
+
+
+def _check_fractions(boxes: Array, after_hook: bool) -> None:
+    if 2 * np.count_nonzero(np.abs(boxes).max(axis=1) > _FAR_OUTSIDE) > len(boxes):
+        raise broken_output(
+            f"the boxes must be fractions of the image, but they reach {np.abs(boxes).max():.4g}",
+            "Divide them by the tensor's width and height."
+            if after_hook
+            else "If they are pixels, set the output's scale_width and scale_height to the tensor's size.",
+        )
+
+
+def _off_padding(boxes: Array, geometry: Geometry) -> list[list[float]]:
+    """Padding is no part of the source, so a box that reaches into it is cut."""
+    if geometry.is_padded:
+        left, top, right, bottom = geometry.seen_window
+        boxes = boxes.clip([left, top] * 2, [right, bottom] * 2)
+    return boxes.tolist()  # type: ignore[no-any-return]
