@@ -109,6 +109,7 @@ class Deployments:
         name: str | None = None,
         image_repo: str | None = None,
         arch: str | None = None,
+        device: str | None = None,
         token: str | None = None,
         replace_token: bool = False,
         tls_cert: PathLike | None = None,
@@ -117,12 +118,15 @@ class Deployments:
     ) -> ClusterStatus:
         """Builds `model` for the nodes and runs it, in place of the version that is running.
 
+        What is left out keeps the value that is deployed.
+
         Args:
             name: The deployment's, by default the model's. Under another, a version runs beside the first.
             image_repo: Where the image is pushed. A swarm of one node needs none.
             arch: By default, that of most nodes.
             token: What callers must send. By default `MLMODELSCOPE_TOKEN`; needed for a new gateway.
-            resolving: `device`, `frameworks`, `framework_container` and `locked`, as for `load`.
+            device: `cpu` by default, or `gpu`.
+            resolving: `frameworks`, `framework_container` and `locked`, as for `load`.
 
         Raises:
             ModelscopeError: With the replica's own code and reason, if the model fails its checks.
@@ -130,9 +134,7 @@ class Deployments:
         sizing = planning.chosen(replicas or ReplicaOptions())
         fronting = planning.chosen(gateway or GatewayOptions())
         if self._target.engine == "swarm":
-            _refuse_on_swarm(
-                {"max_replicas": sizing.get("max_replicas"), **(gateway or GatewayOptions())._asdict()}
-            )
+            _refuse_on_swarm(sizing | (gateway or GatewayOptions())._asdict())
         if name:
             check_name(name)
         if image_repo:
@@ -144,7 +146,11 @@ class Deployments:
             replace_token,
             *(Path(path) if path else None for path in (tls_cert, tls_key)),
         )
-        arch = planning.choose_arch(machines, resolving.get("device", "cpu"), arch and normalize_arch(arch))
+        if running := self._updated_by(model, name):
+            device, arch = device or running.device, arch or running.arch
+            image_repo = image_repo or running.image_repo
+        resolving["device"] = device or "cpu"
+        arch = planning.choose_arch(machines, resolving["device"], arch and normalize_arch(arch))
         node = "" if image_repo else planning.only_node(machines)
         resolution = resolve(model, arch=arch, settings=self._settings, reporter=self._reporter, **resolving)
         manifest = resolution.model.manifest
@@ -170,6 +176,10 @@ class Deployments:
         try:
             if front != old_gateway:
                 self._rollout.route(front, self._deployed() or [wanted], secrets, old_gateway)
+            if not old_gateway:
+                # Any that have outlived their gateway need the new one's key.
+                for record in self._cluster.records():
+                    self._cluster.apply(front, record)
             self._change(front, wanted, before)
         except ModelscopeError:
             if not self._deployed():
@@ -234,6 +244,14 @@ class Deployments:
         self._rollout.change(gateway, Record(wanted, previous), before)
         # Only now, so that a new version beside an old one gets no request before it has passed its checks.
         self._rollout.route(gateway, self._deployed())
+
+    def _updated_by(self, model: PathLike, name: str | None) -> Deployment | None:
+        deployed = self._deployed()
+        if deployed and not name:
+            # A model that cannot be found is reported when it is resolved.
+            with suppress(ModelscopeError):
+                name = deployment_name(find_model(model, self._settings).manifest.name)
+        return next((each for each in deployed if each.name == name), None)
 
     def _of_interest(self, part: str, wanted: int) -> tuple[Replica, ...]:
         """Past failures matter only while replicas are missing."""

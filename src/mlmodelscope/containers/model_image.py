@@ -7,7 +7,6 @@ import re
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from mlmodelscope.containers.bundling import make_bundle
@@ -15,7 +14,7 @@ from mlmodelscope.containers.docker_engine import LABEL, NOBODY, Engine, Image
 from mlmodelscope.containers.images import PredictorImage, predictor_image
 from mlmodelscope.containers.needs import short_digest
 from mlmodelscope.errors import SetupError
-from mlmodelscope.manifests.files import ModelFiles
+from mlmodelscope.manifests.urls import public_url
 from mlmodelscope.predictor.bundle import Bundle
 from mlmodelscope.predictor.serving.config import ServerConfig
 from mlmodelscope.predictor.serving.image_layout import BUNDLE_FILE, MODEL_FOLDER
@@ -103,15 +102,25 @@ def _split(files: ModelFolder) -> tuple[dict[str, Path | bytes], dict[str, Path 
 
 
 def _portable_json(bundle: Bundle) -> str:
-    """Without where the files came from: a URL may be signed, and a path is one machine's."""
-    sources = tuple(replace(source, filename=Path(source.filename).name) for source in bundle.hooks.sources)
-    portable = {
-        "manifest": bundle.manifest.model_copy(update={"model": ModelFiles()}),
-        "hooks": replace(bundle.hooks, sources=sources),
-    }
-    described = bundle.model_copy(update=portable).model_dump(mode="json")
+    """The same on every machine."""
+    described = bundle.model_dump(mode="json")
+    for key in ("model", "goldens"):
+        described["manifest"][key] = _without_origins(described["manifest"][key])
     described["hooks"]["names"].sort()
+    for source in described["hooks"]["sources"]:
+        source["filename"] = Path(source["filename"]).name
     return json.dumps(described)
+
+
+def _without_origins(value: object, key: str = "") -> object:
+    """A URL may hold a password or a signature, and a checksum would tie this layer to the weights'."""
+    if isinstance(value, dict):
+        return {name: _without_origins(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_without_origins(item) for item in value]
+    if isinstance(value, str) and key.endswith(("path", "url", "input")):
+        return public_url(value)
+    return "" if key.endswith("checksum") else value
 
 
 def _hashes(content: Mapping[str, Path | bytes]) -> dict[str, str]:

@@ -66,6 +66,7 @@ def register(commands: options.Commands) -> None:
     up.add_argument("--tls-cert", metavar="FILE", help="serve TLS with this certificate chain")
     up.add_argument("--tls-key", metavar="FILE", help="its key")
     _add_description(up, "that of most nodes")
+    up.set_defaults(device=None)
 
     status = add("status", run_status, "Show the deployments and their replicas.", "deploy status")
     status.add_argument("which", metavar="NAME", nargs="?", help=_WHICH_HELP)

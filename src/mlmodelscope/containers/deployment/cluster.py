@@ -1,5 +1,6 @@
 """What a deployment needs of an engine. One object stands for one gateway and all that is behind it."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol, Self, TypeVar
@@ -59,6 +60,10 @@ class Goal:
     revision: str
     fewest: int
     most: int
+    unseen_seconds: int = 0
+    """How long the gateway may take to find replicas that are ready."""
+    patience_seconds: float = math.inf
+    """How long replicas may all wait for a node. Only a cluster that can grow is worth waiting for."""
 
 
 class Cluster(Protocol):

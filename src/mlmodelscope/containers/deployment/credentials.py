@@ -27,7 +27,7 @@ def with_credentials(
         raise SetupError(
             "a gateway can be reached from other machines, so it needs a token",
             code="TOKEN_REQUIRED",
-            hint=f"Run `export {TOKEN_SETTING}=$(openssl rand -hex 32)`, and keep the value for your callers.",
+            hint=f"Run `export {TOKEN_SETTING}=$(openssl rand -hex 32)`, and keep it for your callers.",
         )
     if certificate or key:
         given["tls"] = _read_certificate(certificate, key)

@@ -47,6 +47,11 @@ class Deployment(Node):
         return self.max_replicas > self.replicas
 
     @property
+    def image_repo(self) -> str | None:
+        repository, by_digest, _ = self.image.partition("@")
+        return repository if by_digest else None
+
+    @property
     def request_seconds(self) -> int:
         """The longest that a replica may keep a request."""
         return int(ServerConfig(timeout=self.timeout).queue_seconds + self.timeout) + 5

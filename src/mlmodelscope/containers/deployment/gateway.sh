@@ -12,28 +12,35 @@ DOMAIN=$(sed -n 's/^search \([^ ]*\).*/\1/p' /etc/resolv.conf)
 MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=134217728
 export TOKEN_SHA256 LINK_KEY DOMAIN MALLOC_MMAP_THRESHOLD_ MALLOC_TRIM_THRESHOLD_
 
-(($#)) || exec haproxy -W -db -f /etc/gateway/haproxy.cfg
+# On SIGTERM, HAProxy would drop what is in flight. On SIGUSR1 it closes each connection after a reply.
+proxy=
+trap '[[ -z $proxy ]] || { kill -USR1 "$proxy"; wait "$proxy"; }; exit 0' TERM USR1
+start() {
+    haproxy -W -db -f "$1" &
+    proxy=$!
+}
+
+if (($# == 0)); then
+    start /etc/gateway/haproxy.cfg
+    wait "$proxy"
+    exit
+fi
 
 fetch() {
     timeout 2 bash -c 'exec 3<>"/dev/tcp/$0/8080" && printf "GET / HTTP/1.0\r\n\r\n" >&3 &&
         sed "1,/^\r$/d" <&3' "$1" >/tmp/fetched.cfg 2>/dev/null
 }
 
-proxy=
-trap '[[ -z $proxy ]] || { kill -USR1 "$proxy"; wait "$proxy"; }; exit' TERM USR1
 while [[ -z $proxy ]] || kill -0 "$proxy"; do
-    if fetch "$1" && [[ $(tail -n1 /tmp/fetched.cfg) == "# routes "* ]] && ! cmp -s /tmp/{fetched,haproxy}.cfg; then
-        if ! haproxy -c -f /tmp/fetched.cfg >/dev/null; then
-            [[ $proxy ]] || exit 1
-        else
+    # The last line is a digest of the rest, so it also shows that nothing was cut off.
+    if fetch "$1" && routes=$(tail -n1 /tmp/fetched.cfg) && [[ $routes == "# routes "* && $routes != "${seen-}" ]]; then
+        seen=$routes
+        if haproxy -c -f /tmp/fetched.cfg; then
             mv /tmp/{fetched,haproxy}.cfg
-            if [[ $proxy ]]; then
-                kill -USR2 "$proxy"
-            else
-                haproxy -W -db -f /tmp/haproxy.cfg &
-                proxy=$!
-            fi
-            tail -n1 /tmp/haproxy.cfg
+            if [[ $proxy ]]; then kill -USR2 "$proxy"; else start /tmp/haproxy.cfg; fi
+            echo "$routes"
+        elif [[ -z $proxy ]]; then
+            exit 1
         fi
     fi
     sleep 1

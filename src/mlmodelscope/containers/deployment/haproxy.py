@@ -58,8 +58,7 @@ defaults
   srvtcpka-idle 2s
   srvtcpka-intvl 1s
   srvtcpka-cnt 4
-  default-server check check-proto h1 inter 1s rise 1 fall 2 tcp-ut 6s resolvers cluster resolve-prefer ipv4 \
-init-addr none
+  default-server check inter 1s rise 1 fall 2 tcp-ut 6s resolvers cluster resolve-prefer ipv4 init-addr none
   http-error status 502 content-type application/json string {lost}
   http-error status 503 content-type application/json string {unavailable}
   http-error status 504 content-type application/json string {late}
@@ -142,7 +141,8 @@ def _routing(deployments: Sequence[Deployment]) -> Iterator[str]:
     yield "http-request lua.read_grpc_model if grpc"
     yield """http-request set-var(txn.model) 'var(txn.named),field(1,@),lower,regsub("[ -]",_,g),hex'"""
     yield "http-request set-var(txn.version) var(txn.named),field(2,@),hex"
-    yield "http-request set-var(txn.version) path,field(6,/),url_dec,hex if { path,field(5,/) -m str versions }"
+    yield "acl versioned path,field(5,/) -m str versions"
+    yield "http-request set-var(txn.version) path,field(6,/),url_dec,hex if versioned"
     models: dict[str, list[Deployment]] = {}
     for each in deployments:
         models.setdefault(normalize_name(each.model), []).append(each)
@@ -208,6 +208,7 @@ def _backend(deployment: Deployment, protocol: str, host: str) -> str:
         [
             f"timeout server {deployment.request_seconds}s",
             "option httpchk",
+            "http-check connect proto h1",
             f"http-check send meth GET uri /v2/models/{quote(deployment.model, safe='')}/ready",
             _answer(503, overloaded, f"{{ be_conn({name}) gt {_MAX_IN_FLIGHT} }}", " hdr retry-after 1"),
             f"http-request lua.await_replica {name} if {{ nbsrv({name}) eq 0 }}",

@@ -120,15 +120,19 @@ class Kubernetes:
         workload = replica_workload(self._owner, described)
         wanted = objects.replica_objects(gateway, record)
         most = max(described.replicas, described.max_replicas)
+        running = self._ours("deployments", workload.part)
         if described.autoscales:
             # Left out, the count would fall to one until the autoscaler next looked.
-            counts = [each["spec"]["replicas"] for each in self._ours("deployments", workload.part)]
+            counts = [each["spec"]["replicas"] for each in running]
             deployment = next(each for each in wanted if each["kind"] == "Deployment")
             deployment["spec"]["replicas"] = min(max([described.replicas, *counts]), most)
         else:
             self._run("delete", "horizontalpodautoscalers", self._selector(workload.part))
         self._apply(wanted)
-        return Goal(workload.part, workload.revision, described.replicas, most)
+        # DNS also caches the answer that there is no replica.
+        is_known = any(each["status"].get("readyReplicas") for each in running)
+        unseen_seconds = 0 if is_known else gateway.dns_seconds + 1
+        return Goal(workload.part, workload.revision, described.replicas, most, unseen_seconds)
 
     def remove(self, name: str) -> None:
         self._run("delete", _MODEL_KINDS, self._selector(part_of(name)))
@@ -190,7 +194,7 @@ def _from_pod(pod: Object) -> Iterator[Replica]:
         if is_ready and datetime.fromisoformat(deadline) > datetime.now(UTC):
             yield replica("stopping")
         return
-    container = next(iter(status.get("containerStatuses", [])), {})
+    container: Object = next(iter(status.get("containerStatuses", [])), {})
     now, before = container.get("state", {}), container.get("lastState", {})
     waiting = now.get("waiting", {})
     if ended := now.get("terminated"):

@@ -43,7 +43,7 @@ def gateway_objects(gateway: Gateway, workload: Workload) -> list[Object]:
         {"secret": {"name": name, "items": [{"key": file, "path": file} for file in SECRET_FILES[kind]]}}
         for kind, name in workload.secrets.items()
     ]
-    volumes = {
+    volumes: dict[tuple[str, str], Object] = {
         ("files", workloads.FILES_FOLDER): {"configMap": {"name": files_name(workload)}},
         ("secrets", workloads.SECRETS_FOLDER): {"projected": {"sources": sources}},
     }

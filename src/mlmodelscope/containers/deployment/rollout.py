@@ -63,7 +63,7 @@ class Rollout:
         told: set[str] = set()
         failed_before = {each.id for each in self._cluster.replicas(part) if each.state == "failed"}
         goal = apply()
-        deadline = time.monotonic() + self._wait_seconds
+        started = last_moving = time.monotonic()
         with self._reporter.task(f"Waiting for {part}"):
             while True:
                 replicas = self._cluster.replicas(part)
@@ -71,6 +71,7 @@ class Rollout:
                 answering = [each for each in replicas if each.state in ("ready", "stopping")]
                 is_settled = all(each.state == "ready" and each in new for each in answering)
                 if is_settled and goal.fewest <= len(answering) <= goal.most:
+                    time.sleep(goal.unseen_seconds)
                     return
                 for each in new:
                     if each.state == "failed" and each.id not in failed_before:
@@ -79,14 +80,17 @@ class Rollout:
                 for reason in reasons - told:
                     self._reporter.note(f"A replica of {part} is waiting: {reason}")
                 told |= reasons
-                if time.monotonic() > deadline:
+                now = time.monotonic()
+                if not reasons or any(each.state in ("starting", "stopping") for each in replicas):
+                    last_moving = now
+                if now - started > self._wait_seconds or now - last_moving > goal.patience_seconds:
                     ready = sum(each.state == "ready" for each in new)
-                    progress = f"{ready} of {goal.fewest} replicas were ready after {self._wait_seconds:g} s"
+                    progress = f"{ready} of {goal.fewest} replicas were ready after {now - started:.0f} s"
                     raise SetupError(
                         "; ".join([progress, *sorted(reasons)]),
-                        code="DEPLOY_TIMEOUT",
+                        code="NO_ROOM" if reasons else "DEPLOY_TIMEOUT",
                         place=part,
-                        hint="Make room, ask for less, or allow longer with --wait.",
+                        hint="Make room, or ask for less." if reasons else "Allow longer with --wait.",
                     )
                 time.sleep(_POLL_SECONDS)
 

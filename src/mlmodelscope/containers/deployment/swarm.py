@@ -33,7 +33,7 @@ from mlmodelscope.predictor.serving.image_layout import HASH_SETTING
 
 _SPEC_DIGEST = f"{LABEL}.spec"
 _FRAME_HEADER = struct.Struct(">4xI")
-_SETTLE_SECONDS = 60
+_SETTLE_SECONDS, _PATIENCE_SECONDS = 60, 20
 _swarm_call = reporting("the swarm refused", "DEPLOY_FAILED")
 
 
@@ -120,7 +120,9 @@ class Swarm:
             gateway.arch in ("", machine.arch) and gateway.node in ("", machine.id)
             for machine in self.machines()
         )
-        return Goal(GATEWAY_PART, proxy.revision, count, count)
+        if not count:
+            raise SetupError(f"no node can run the gateway's image, {gateway.source}", code="NO_NODE")
+        return Goal(GATEWAY_PART, proxy.revision, count, len(self._api.nodes()), 0, _PATIENCE_SECONDS)
 
     @_swarm_call
     def settle_gateway(self, gateway: Gateway) -> None:
@@ -137,7 +139,7 @@ class Swarm:
             raise SetupError(
                 "a gateway did not take up the new routes",
                 code="DEPLOY_FAILED",
-                hint=f"See `docker service ps {self._owner}-{ROUTES_PART}`, and `modelscope deploy logs --proxy`.",
+                hint=f"See `docker service ps {self._owner}-{ROUTES_PART}` and `deploy logs --proxy`.",
             )
         self._remove_unused_files()
 
@@ -155,7 +157,9 @@ class Swarm:
             next(filter(None, map(_gpu_kind, nodes)), "gpu"),
         )
         self._apply(spec, notes_on(deployment, record.previous))
-        return Goal(workload.part, workload.revision, deployment.replicas, deployment.replicas)
+        return Goal(
+            workload.part, workload.revision, deployment.replicas, deployment.replicas, 0, _PATIENCE_SECONDS
+        )
 
     @_swarm_call
     def remove(self, name: str) -> None:
@@ -266,7 +270,7 @@ def _replica(task: Spec, node: Spec | None) -> Replica | None:
     elif status["State"] == "running":
         state = "ready" if wanted else "stopping"
     elif wanted and status["State"] not in ("complete", "shutdown"):
-        state = "starting" if node else "waiting"
+        state = "waiting" if status["State"] in ("new", "pending") else "starting"
     else:
         return None
     host = node["Description"]["Hostname"] if node else ""

@@ -1,4 +1,4 @@
-"""The containers of a deployment and of its gateway. Each engine translates these, and adds nothing to them."""
+"""The containers of a deployment and of its gateway. Each engine translates these."""
 
 import json
 from collections.abc import Mapping
