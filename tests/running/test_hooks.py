@@ -3,9 +3,10 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+from support.heads import BOX_LAYERS, FIND_RED, scene
 from support.models import CHANNEL_MEANS, write_model
 
-from mlmodelscope import ModelError
+from mlmodelscope import InputError, ModelError
 
 IMAGE = {"dimensions": [3, 4, 4], "layout": "CHW"}
 
@@ -126,6 +127,10 @@ def test_a_traceback_cites_the_manifests_own_line(runtime, start):
         ("preprocess", "np.zeros(4, np.float32)", "HOOK_FAILED", "axis 1 is 4 for 3"),
         ("preprocess", "np.zeros(3)", "HOOK_FAILED", "float64"),
         ("preprocess", "exit(3)", "HOOK_FAILED", "SystemExit"),
+        ("before_postprocess", "[data[0] * np.nan]", "MODEL_OUTPUT_CONTRACT_FAILED", "NaN"),
+        ("before_postprocess", "[[[1], [2, 3]]]", "MODEL_OUTPUT_CONTRACT_FAILED", "not a tensor"),
+        ("before_postprocess", "[]", "MODEL_EMPTY_OUTPUT", "returned nothing"),
+        ("after_postprocess", "[float('inf')]", "MODEL_OUTPUT_CONTRACT_FAILED", "infinity"),
         ("postprocess", "None", "MODEL_EMPTY_OUTPUT", "returned nothing"),
         ("postprocess", "[1, 2]", "MODEL_OUTPUT_CONTRACT_FAILED", "one for each input"),
         ("postprocess", "{'a': 1}", "MODEL_OUTPUT_CONTRACT_FAILED", "one for each input"),
@@ -138,3 +143,75 @@ def test_what_a_hook_returns_is_checked(start, hook, returned, code, words):
     with pytest.raises(ModelError, match=words) as raised:
         model.predict(np.ones(3, np.float32))
     assert raised.value.code == code
+
+
+SCENE, RED_BOX = scene((256, 128), (64, 32, 160, 96)), [64, 32, 160, 96]
+BOXES = {"type": "boundingbox", "parameters": BOX_LAYERS}
+LETTERBOX = """
+    import numpy as np
+    from PIL import Image
+    def preprocess(ctx, data):
+        canvas = Image.new("RGB", (64, 64))
+        canvas.paste(Image.open(data).resize((64, 32)), (0, 16))
+        %s
+        return np.asarray(canvas, np.float32).transpose(2, 0, 1)
+"""
+CROP = """
+    from PIL import Image
+    def before_preprocess(ctx, data):
+        %s
+        return Image.open(data).crop((48, 0, 176, 128))
+"""
+PAD = """
+    import numpy as np
+    def after_preprocess(ctx, data):
+        %s
+        return np.pad(data, [(0, 0), (32, 0), (0, 0)])
+"""
+
+
+@pytest.mark.parametrize(
+    ("hook", "source", "call", "height"),
+    [
+        ("preprocess", LETTERBOX, "ctx.set_geometry((64, 64), (64, 32), (0, 16))", 64),
+        ("before_preprocess", CROP, "ctx.set_geometry((128, 128), (256, 128), (-48, 0))", 64),
+        ("after_preprocess", PAD, "ctx.set_geometry((64, 64), (64, 32), (0, 32))", 32),
+    ],
+    ids=["preprocess", "before", "after"],
+)
+def test_a_hook_that_moves_the_image_must_say_how(start, hook, source, call, height):
+    keys = {"image": {"dimensions": [3, height, 64], "layout": "CHW"}, "output": BOXES, "postprocess": "auto"}
+    assert start(FIND_RED, **keys, **{hook: source % call}).predict(SCENE)[0]["box"] == RED_BOX
+    with pytest.raises(ModelError, match=f"the {hook} hook did not say") as raised:
+        start(FIND_RED, **keys, **{hook: source % "pass"}).predict(SCENE)
+    assert raised.value.code == "NO_GEOMETRY"
+
+
+def test_fractions_from_hooks_that_set_no_geometry_span_the_source_or_the_region(runtime, start):
+    model = start(
+        FIND_RED,
+        runtime=runtime,
+        image={"layout": "CHW"},
+        modality="image_object_detection",
+        preprocess="""
+            import numpy as np
+            from PIL import Image
+            def preprocess(ctx, data):
+                picture = Image.open(dataset[int(data)]).resize((64, 64))
+                return np.asarray(picture, np.float32).transpose(2, 0, 1)
+        """,
+        postprocess="def postprocess(ctx, data): return data[1].tolist(), data[2].tolist(), data[0].tolist()",
+    )
+    assert model.predict(SCENE)[0]["box"] == RED_BOX
+    assert model.predict(SCENE, regions=[[48, 0, 176, 128]])[0]["result"][0]["box"] == RED_BOX
+
+
+def test_a_size_outside_its_domain_is_the_callers_fault_even_through_a_hook(start):
+    model = start(
+        "(float[n, k] x) => (float[n, k] y) { y = Identity(x) }",
+        inputs=[{"type": "text"}],
+        contract={"inputs": [{"shape": [-1, "L"]}], "dynamic": {"L": {"max": 4}}},
+        preprocess="def preprocess(ctx, data): return [ord(letter) for letter in data]",
+    )
+    with pytest.raises(InputError, match="axis 1 is 5, and L is 0 to 4"):
+        model.predict("hello")
