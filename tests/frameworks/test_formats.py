@@ -5,11 +5,34 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.models import CAT
 from support.native_models import SCRIPTS
 
 import mlmodelscope
 
 pytestmark = pytest.mark.slow
+
+IMAGENET_CATS = range(281, 286)
+RESNET_18 = """
+name: resnet-18
+framework: {name: PyTorch, version: latest}
+inputs:
+  - type: image
+    parameters:
+      layout: CHW
+      dimensions: [3, 224, 224]
+      mean: [123.675, 116.28, 103.53]
+      scale: [58.395, 57.12, 57.375]
+outputs: [{type: classification}]
+model: {graph_path: "hf://timm/resnet18.a1_in1k/model.safetensors"}
+requirements: [safetensors]
+load: |
+  import safetensors.torch, torchvision
+  def load(ctx):
+      model = torchvision.models.resnet18()
+      model.load_state_dict(safetensors.torch.load_file(ctx.files["graph"]))
+      return model
+"""
 
 
 def answer(made, image, **keys):
@@ -103,6 +126,12 @@ def test_weights_run_through_the_load_hook_that_init_drafts(native, cli, format)
     np.testing.assert_allclose(made.scores(result), made.answers([image])[0], rtol=1e-4, atol=1e-5)
 
 
+def test_pretrained_weights_know_a_cat(warm_cache, tmp_path):
+    (tmp_path / "resnet.yml").write_text(RESNET_18)
+    with mlmodelscope.load(tmp_path / "resnet.yml", trust_code=True) as model:
+        assert model.predict(CAT)[0]["index"] in IMAGENET_CATS
+
+
 def test_a_pickle_is_never_run(native):
     made = native("PyTorch", "1.8.1")
     made.graph.write_bytes(pickle.dumps(Tripwire(made.folder / "ran")))
@@ -134,8 +163,13 @@ def test_litert_quantises_and_dequantises_with_the_files_parameters(native):
     exact, quantised = native("LiteRT"), native("LiteRT", format="int8")
     image = exact.image()
     (expected,) = exact.answers([image])
-    scores = quantised.scores(answer(quantised, image))
+    scores = quantised.scores(answer(quantised, image, inputs=named("element_type", "float32")))
     assert np.abs(scores - expected).max() < 0.05 * np.ptp(expected)
+    integers = np.clip(image * 40, -128, 127).astype("int8")
+    scores = quantised.scores(answer(quantised, integers, outputs=named("element_type", "int8")))
+    assert scores.tolist() == quantised.answers([integers])[0].tolist()
+    with pytest.raises(mlmodelscope.InputError, match="int8"):
+        answer(quantised, image)
 
 
 def test_openvino_is_exact_unless_the_manifest_asks_for_bf16(native):
@@ -165,13 +199,15 @@ def test_openvino_is_exact_unless_the_manifest_asks_for_bf16(native):
     ],
 )
 def test_init_drafts_a_manifest_that_runs(native, cli, framework, format, executes):
-    made = native(framework, format=format, side=224, output="all_scores")
+    has_softmax = format in ("symbol", "frozen", "float")
+    made = native(framework, format=format, side=224, output="all_scores", softmax=has_softmax)
     manifest = made.folder / "drafted.yml"
     drafting = ("init", made.graph, "--preset=imagenet", "--output", manifest)
     if executes:
         assert "--trust-code" in cli(*drafting, expect=1).stderr
         cli("trust", made.folder)
     cli(*drafting)
+    assert f"probabilities_transform: {'none' if has_softmax else 'softmax'}" in manifest.read_text()
     image = made.image()
     with mlmodelscope.load(manifest, runtime="local") as model:
         result = model.predict(image, raw=True)

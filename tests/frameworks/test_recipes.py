@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from support.native_models import current
+from support.native_models import FORMATS, current
 
 import mlmodelscope
 from mlmodelscope.containers.packages import compile_packages
@@ -73,3 +73,13 @@ if EVERY_RECIPE:
         with mlmodelscope.load(made.manifest(preprocess=hook), trust_code=True) as model:
             result = model.predict(np.full((40, 50, 3), 255, "uint8"))
         np.testing.assert_allclose(made.scores(result), expected, rtol=1e-4, atol=1e-5)
+
+    @pytest.mark.parametrize("framework", sorted(FORMATS))
+    def test_the_current_version_runs_in_an_image(framework, native, old_python_base, capfd):
+        capfd.readouterr()
+        made = native(framework)
+        image = made.image()
+        with mlmodelscope.load(made.manifest(), runtime="docker") as model:
+            scores = made.scores(model.predict(image))
+        np.testing.assert_allclose(scores, made.answers([image])[0], rtol=1e-4, atol=1e-5)
+        assert capfd.readouterr().err == ""

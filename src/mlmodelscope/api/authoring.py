@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -105,7 +106,7 @@ def init(
     The file is loaded on this machine, so a format that can execute needs `trust_code` or a trusted path.
     """
     from mlmodelscope.api.drafting import Draft
-    from mlmodelscope.api.graphs import describe_graph
+    from mlmodelscope.api.graphs import describe_graph, gives_probabilities
 
     target = Path(output) if output else None
     if target and os.path.lexists(target):
@@ -113,10 +114,10 @@ def init(
         raise InputError("this file already exists", code="FILE_EXISTS", place=str(target), hint=hint)
     if labels and not Path(labels).is_file():
         raise InputError("there is no such file", code="UNREADABLE_INPUT", place=str(labels))
-    graph = describe_graph(
-        Path(file), settings or Settings.from_environment(), reporter, trust_code=trust_code
-    )
-    text = Draft(graph, preset, Path(labels) if labels else None, target).text()
+    settings = settings or Settings.from_environment()
+    graph = describe_graph(Path(file), settings, reporter, trust_code=trust_code)
+    probe = partial(gives_probabilities, graph, settings)
+    text = Draft(graph, preset, Path(labels) if labels else None, target, probe).text()
     if target:
         with target.open("x", encoding="utf-8") as stream:
             stream.write(text)

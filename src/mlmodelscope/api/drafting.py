@@ -4,13 +4,13 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 from mlmodelscope.api.graphs import GraphDescription
-from mlmodelscope.errors import InputError
+from mlmodelscope.errors import InputError, ModelError
 from mlmodelscope.manifests.binding import PLACEHOLDER
 from mlmodelscope.manifests.inputs import ElementType
 from mlmodelscope.manifests.onnx_file import FileFacts, read_onnx_facts
@@ -70,18 +70,21 @@ class Draft:
         preset: str | None,
         labels: Path | None,
         target: Path | None,
+        gives_probabilities: Callable[[Sequence[int]], bool],
     ) -> None:
         file = graph.file.graph
         reader = _FACT_READERS.get(file.suffix.lower())
         self._file, self._graph, self._labels, self._target = file, graph, labels, target
         self._facts = reader(file) if reader else FileFacts()
-        self._is_unlisted = len(graph.inputs) == 1 and graph.inputs[0].dtype is graph.inputs[0].shape is None
-        if self._is_unlisted:
-            self._graph = graph = _as_usual_image_model(graph)
+        self._is_unlisted = len(graph.inputs) == 1 and not (graph.inputs[0].dtype or graph.inputs[0].shape)
+        inputs = [_usual_image(graph.inputs[0])] if self._is_unlisted else map(_as_callers_give, graph.inputs)
+        self._graph = graph = replace(graph, inputs=tuple(inputs))
         self._layouts = _image_layouts(graph.inputs[0]) if len(graph.inputs) == 1 else {}
-        self._answers = _IMAGENET if preset else {}
+        self._answers = dict(_IMAGENET) if preset else {}
         if preset:
             self._check_preset_fits(preset)
+        if preset and not reader and not graph.file.needs_load_hook:
+            self._look_for_softmax(gives_probabilities)
         if labels:
             read_labels(labels)
 
@@ -121,6 +124,15 @@ class Draft:
                 place=str(self._file),
                 hint="Run it without --preset, and fill in the draft.",
             )
+
+    def _look_for_softmax(self, gives_probabilities: Callable[[Sequence[int]], bool]) -> None:
+        """A second one would flatten every probability. If the graph does not run, the author is asked."""
+        axes = (self._graph.inputs[0].shape or ())[1:]
+        try:
+            if gives_probabilities([axis if isinstance(axis, int) else _IMAGENET_SIDE for axis in axes]):
+                self._facts.probabilities[self._graph.outputs[0].name] = "probabilities"
+        except (ModelError, InputError):
+            del self._answers["probabilities_transform"]
 
     def _ask(self, key: str) -> str:
         if key in self._answers:
@@ -198,10 +210,14 @@ class Draft:
         return _scalar(path.as_posix())
 
 
-def _as_usual_image_model(graph: GraphDescription) -> GraphDescription:
+def _usual_image(info: TensorInfo) -> TensorInfo:
     """PyTorch and MXNet do not list shapes. Their image models take floats with the channels first."""
-    image = TensorInfo(graph.inputs[0].name, "float32", (None, 3, None, None))
-    return replace(graph, inputs=(image,))
+    return TensorInfo(info.name, "float32", (None, 3, None, None))
+
+
+def _as_callers_give(info: TensorInfo) -> TensorInfo:
+    """A quantised uint8 input usually takes pixels as they are. Any other stands for real numbers."""
+    return replace(info, dtype="float32") if info.quantization and info.dtype != "uint8" else info
 
 
 def _image_layouts(info: TensorInfo) -> dict[str, tuple[Axis, ...]]:

@@ -1,10 +1,16 @@
 """Reads a model file's inputs and outputs, in its own framework."""
 
 import asyncio
+import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import yaml
+
 from mlmodelscope.api.finding import known_versions
+from mlmodelscope.api.loading import load
 from mlmodelscope.api.model_files import ModelFile, identify
 from mlmodelscope.api.trust import can_execute, has_untrusted_adapter, is_trusted_path
 from mlmodelscope.containers.bundling import framework_for_worker
@@ -53,6 +59,28 @@ def describe_graph(
     )
     return GraphDescription(
         file, framework.name, framework.version, signature.inputs or (), signature.outputs or ()
+    )
+
+
+def gives_probabilities(graph: GraphDescription, settings: Settings, shape: Sequence[int]) -> bool:
+    """Runs a graph that `describe_graph` has loaded on noise, and looks at its first output."""
+    files = {"graph_path": graph.file.graph, "weights_path": graph.file.weights}
+    manifest = {
+        "name": "draft",
+        "framework": {"name": graph.framework, "version": graph.version},
+        "inputs": [{"type": "raw", "parameters": {"element_type": "float32"}}],
+        "outputs": [{"type": "raw"}],
+        "model": {key: str(path.absolute()) for key, path in files.items() if path},
+    }
+    noise = np.random.default_rng(0).standard_normal(shape, np.float32)
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "draft.yml")
+        path.write_text(yaml.safe_dump(manifest))
+        with load(path, runtime="local", trust_code=True, settings=settings) as model:
+            scores = np.asarray(next(iter(model.predict(noise).values())))
+    # A few logits may lie between 0 and 1 by chance. Many quantised probabilities need not add up to 1.
+    return bool(
+        scores.min() >= 0 and scores.max() <= 1 and (scores.size > 20 or abs(scores.sum() - 1) < 0.05)
     )
 
 

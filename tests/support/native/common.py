@@ -5,6 +5,7 @@ SCRIPT run FOLDER    loads it again, and answers each tensor of FOLDER/inputs.np
 SCRIPT time FOLDER   prints the seconds that the last of those tensors takes, once for each line read
 """
 
+# ruff: noqa: B905 - Python 3.6 has no strict zip
 import json
 import os
 import sys

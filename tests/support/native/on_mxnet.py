@@ -1,3 +1,4 @@
+# ruff: noqa: B905 - Python 3.6 has no strict zip
 import mxnet as mx
 from common import layers, main, weights
 

@@ -1,3 +1,4 @@
+# ruff: noqa: B905 - Python 3.6 has no strict zip
 from pathlib import Path
 
 import numpy as np

@@ -29,6 +29,9 @@ class GraphRequest(NamedTuple):
     lanes: int = 1
     """How many threads may call `run` at once."""
     precision: str = "f32"
+    real_inputs: bool = False
+    """Quantised inputs are given as real numbers, and not as the graph's integers. Likewise the outputs."""
+    real_outputs: bool = True
     drafting: bool = True
     """There is no manifest yet, so inputs should be listed even if only their names are known."""
 

@@ -38,7 +38,7 @@ class MethodGraph(Graph):
     def run(self, tensors: List[Array]) -> List[Array]:
         assert self.inputs is not None
         values = [
-            tensor.item() if info.dtype is None else np.require(tensor, None, "CW")
+            tensor.item() if info.dtype is None else np.require(tensor, None, ["C", "W"])
             for tensor, info in zip(tensors, self.inputs)
         ]
         with self._turn:

@@ -1,4 +1,4 @@
-"""LiteRT: a .tflite file. Tensors cross as the file has them, with their quantisation parameters."""
+"""LiteRT: a .tflite file. Its quantised tensors are listed with their parameters."""
 
 from typing import Any, Dict, List, Optional, Sequence
 
@@ -7,6 +7,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from ..pool import Pool
+from ..quantization import RealValued
 from ..quiet import quiet
 from . import Adapter, Array, Graph, GraphRequest, Tensor
 
@@ -76,7 +77,7 @@ class _SignatureGraph(Graph):
 def _named(tensors: List[Details], keys: Dict[str, str], layers: Sequence[str]) -> List[Tensor]:
     """A signature's key says more than `StatefulPartitionedCall:1`, but a manifest may use either."""
     return [
-        _describe(each["name"] if each["name"] in layers else keys.get(each["name"], each["name"]), each)
+        _describe(each["name"] if each["name"] in layers else keys.get(each["name"]) or each["name"], each)
         for each in tensors
     ]
 
@@ -105,7 +106,7 @@ class LitertAdapter(Adapter):
 
     def load(self, request: GraphRequest) -> Graph:
         with quiet():
-            return LitertGraph(request)
+            return RealValued(LitertGraph(request), request)
 
 
 ADAPTER = LitertAdapter()

@@ -10,7 +10,7 @@ from . import Adapter, Array, Graph, GraphRequest, Tensor
 # Our recipes leave this package out. In another's image, importing OpenVINO would report to it.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
-import openvino
+import openvino  # noqa: E402
 
 
 class OpenvinoGraph(Graph):

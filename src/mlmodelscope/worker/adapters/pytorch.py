@@ -1,6 +1,7 @@
 """PyTorch: TorchScript, an exported program, or the module that a `load` hook builds."""
 
 import threading
+from functools import partial
 from typing import Any, Callable, Dict, Iterator, List, Sequence, Tuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from ..layers import in_model_order
 from ..quiet import quiet
 from . import Adapter, Array, Graph, GraphRequest, Tensor
 
+# Published manifests give this name from TensorFlow's DeepLab to a module's first output.
+_PUBLISHED_NAME = "SemanticPredictions"
 _SAVED_IN_TRAINING = (
     "the model was {} in training mode, so its dropout or batch norm would change the answers; "
     "save it again after `model.eval()`, or return it from a `load` hook"
@@ -31,7 +34,9 @@ class ModuleGraph(Graph):
             torch.set_num_threads(self._threads)
             self._lane.is_set = True
         with torch.no_grad():
-            inputs = [torch.from_numpy(np.require(tensor, None, "CW")).to(self._device) for tensor in tensors]
+            inputs = [
+                torch.from_numpy(np.require(tensor, None, ["C", "W"])).to(self._device) for tensor in tensors
+            ]
             return [_to_array(output) for output in self._call(inputs)]
 
     def _call(self, inputs: List[Any]) -> List[Any]:
@@ -61,8 +66,8 @@ class UnlistedGraph(ModuleGraph):
         if not self._output_names:
             return [value for _, value in leaves]
         by_name = dict(leaves)
-        # Published manifests give TensorFlow's name to a module's only output.
-        if len(self._output_names) == 1 and list(by_name) in ([""], ["0"]):
+        is_lone = len(self._output_names) == 1 and list(by_name) in ([""], ["0"])
+        if is_lone or (self._output_names == [_PUBLISHED_NAME] and _PUBLISHED_NAME not in by_name):
             return [leaves[0][1]]
         for name in self._output_names:
             if name not in by_name:
@@ -76,7 +81,7 @@ class ExportedGraph(ModuleGraph):
         from torch.utils import _pytree as pytree
 
         super().__init__(program.module(), request)
-        self._rebuild = lambda leaves: pytree.tree_unflatten(leaves, program.call_spec.in_spec)
+        self._rebuild = partial(pytree.tree_unflatten, treespec=program.call_spec.in_spec)
         values = {node.name: node.meta.get("val") for node in program.graph.nodes}
         signature = program.graph_signature
         self._arguments = [spec.arg for spec in signature.input_specs if spec.kind.name == "USER_INPUT"]
