@@ -3,18 +3,19 @@
     python benchmarks/preprocess.py [--runs N]
 
 Both sides decode, resize to 256, crop to 224 and normalise, on one thread. The large photo is an enlarged one
-with noise. The last row runs the built-in ResNet-50, which is fetched if need be.
+with noise. The usual code is timed in NumPy's default float64, and in float32. The last row runs the built-in
+ResNet-50, which is fetched if need be.
 """
 
 import argparse
 import io
-import statistics
-import time
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from resolve import median_seconds
 
 import mlmodelscope
 from mlmodelscope.predictor.decoders.base import numbers
@@ -32,14 +33,7 @@ SIGNATURE = Signature(
 
 
 def median_ms(jobs, runs):
-    """Each job's median. They take turns, so that a busy moment hits all alike."""
-    times = [[] for _ in jobs]
-    for _ in range(runs + 1):
-        for job, record in zip(jobs, times, strict=True):
-            start = time.perf_counter()
-            job()
-            record.append(time.perf_counter() - start)
-    return [1000 * statistics.median(record[1:]) for record in times]
+    return [1000 * seconds for seconds in median_seconds(jobs, runs)]
 
 
 def jpeg(size, noise):
@@ -50,13 +44,13 @@ def jpeg(size, noise):
     return content.getvalue()
 
 
-def usual(content):
+def usual(content, dtype):
     image = Image.open(io.BytesIO(content)).convert("RGB")
     width, height = (256 * side // min(image.size) for side in image.size)
     left, top = (width - 224) // 2, (height - 224) // 2
     image = image.resize((width, height), Image.BILINEAR).crop((left, top, left + 224, top + 224))
-    tensor = (np.asarray(image, np.float32) / 255 - MEAN) / STD
-    return np.ascontiguousarray(tensor.transpose(2, 0, 1))[None]
+    tensor = (np.asarray(image, dtype) / 255 - MEAN.astype(dtype)) / STD.astype(dtype)
+    return np.ascontiguousarray(tensor.transpose(2, 0, 1), np.float32)[None]
 
 
 def feeder_for(decode):
@@ -74,10 +68,13 @@ def compare(title, content, decode, runs, target):
     def ours():
         return to_tensor(feeder.feed(content).tensors[0], **feeder.normalization)
 
-    levels = np.abs(ours() - usual(content)) * STD[:, None, None] * 255
-    theirs_ms, ours_ms = median_ms([lambda: usual(content), ours], runs)
+    levels = np.abs(ours() - usual(content, np.float32)) * STD[:, None, None] * 255
+    *theirs_ms, ours_ms = median_ms(
+        [partial(usual, content, np.float64), partial(usual, content, np.float32), ours], runs
+    )
+    rivals = "".join(f"{each:10.2f} ({each / ours_ms:.1f}x)" for each in theirs_ms)
     errors = f"{levels.max():4.1f} / {levels.mean():.2f}"
-    print(f"{title:16}{theirs_ms:10.2f}{ours_ms:10.2f}{theirs_ms / ours_ms:8.1f}x  {errors:18}{target}")
+    print(f"{title:14}{ours_ms:8.2f}{rivals}  {errors:18}{target}")
 
 
 def contract_share(content, runs):
@@ -107,7 +104,7 @@ def main():
     )
     runs = parser.parse_args().runs
     small, large = jpeg((500, 375), 0), jpeg((4000, 3000), 6)
-    print(f"{'':16}{'usual ms':>10}{'ours ms':>10}{'gain':>9}  {'error max / mean':18}target")
+    print(f"{'ms':14}{'ours':>8}{'usual, float64':>17}{'usual, float32':>17}  {'error max / mean':18}target")
     compare("500x375", small, "scaled", 10 * runs, "2x, max error 1")
     compare("12 MP", large, "scaled", runs, "3x, mean error under 0.5")
     compare("12 MP, exact", large, "exact", runs, "")

@@ -3,10 +3,11 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from mlmodelscope.errors import InputError
+from mlmodelscope.errors import InputError, ModelError
 from mlmodelscope.manifests.inputs import Input
 from mlmodelscope.manifests.model import Manifest
 from mlmodelscope.predictor.geometry import Geometry
@@ -16,8 +17,20 @@ from mlmodelscope.worker.contract import Contract, Form, format_shape, forms_of
 _REMEMBERED_FORMS = 512
 
 
-class OutOfDomainError(InputError):
-    """The tensors have the right dtypes, ranks and constants, but break a domain or a constraint."""
+class _Plan(NamedTuple):
+    """What follows from the dtypes and shapes of an input's tensors."""
+
+    add_axis: bool
+    kind: Hashable
+    rows: int
+    breach: str | None
+    """The domain or constraint that they break."""
+
+    def apply(self, tensors: list[Array]) -> "Feed":
+        if self.breach:
+            raise InputError(self.breach)
+        batched = [tensor[None] for tensor in tensors] if self.add_axis else tensors
+        return Feed(batched, self.add_axis, self.kind, self.rows)
 
 
 @dataclass(slots=True)
@@ -80,20 +93,32 @@ class TensorFeeder:
 
     def feed(self, data: object) -> Feed:
         """`data` is one tensor, or a map from names to tensors."""
-        return self._feed(self._in_order(data) if isinstance(data, Mapping) else [data])
+        tensors = self._arrays(self._in_order(data) if isinstance(data, Mapping) else [data])
+        return self._plan(forms_of(tensors)).apply(tensors)
 
     def feed_from_hook(self, returned: object) -> Feed:
-        """`returned` is an array, several of them, or a map from names; none has the batch axis."""
-        if isinstance(returned, Mapping):
-            values = self._in_order(returned)
-        elif isinstance(returned, list) and any(isinstance(item, np.ndarray) for item in returned):
-            values = returned
-        else:
-            values = [returned]
-        if self._listed:
-            return self._feed(values)
-        tensors = [_as_array(value, TensorInfo(f"tensor {at}"))[None] for at, value in enumerate(values)]
-        return Feed(tensors, True, forms_of(tensors))
+        """`returned` is an array, several of them, or a map from names; none has the batch axis.
+
+        A broken domain is still the caller's fault, as with a text that is too long. The rest is the hook's.
+        """
+        try:
+            if isinstance(returned, Mapping):
+                values = self._in_order(returned)
+            elif isinstance(returned, list) and any(isinstance(item, np.ndarray) for item in returned):
+                values = returned
+            else:
+                values = [returned]
+            if not self._listed:
+                tensors = [
+                    _as_array(each, TensorInfo(f"tensor {at}"))[None] for at, each in enumerate(values)
+                ]
+                return Feed(tensors, True, forms_of(tensors))
+            tensors = self._arrays(values)
+            plan = self._plan(forms_of(tensors))
+        except InputError as error:
+            cause = f"what the hooks made does not fit the graph: {error.cause}"
+            raise ModelError(cause, code="HOOK_FAILED") from None
+        return plan.apply(tensors)
 
     def _positions(self, index: int, declared: Input) -> Sequence[int]:
         if not self._listed:
@@ -110,18 +135,16 @@ class TensorFeeder:
             )
         return [named[name] for name in names]
 
-    def _feed(self, values: Sequence[object]) -> Feed:
+    def _arrays(self, values: Sequence[object]) -> list[Array]:
         infos = self.inputs
         if len(values) != len(infos):
             raise InputError(
                 f"the model takes {len(infos)} tensors ({', '.join(map(str, infos))}), not {len(values)}"
             )
-        tensors = list(map(_as_array, values, infos))
-        add_axis, kind, rows = self._plan(forms_of(tensors))
-        return Feed([tensor[None] for tensor in tensors] if add_axis else tensors, add_axis, kind, rows)
+        return list(map(_as_array, values, infos))
 
-    def _make_plan(self, forms: tuple[Form, ...]) -> tuple[bool, Hashable, int]:
-        """Whether such tensors need the batch axis, their kind and their rows. Raises if they do not fit."""
+    def _make_plan(self, forms: tuple[Form, ...]) -> _Plan:
+        """Raises InputError for a wrong dtype, rank or constant."""
         wanted, given = self.inputs[0].shape, forms[0][1]
         add_axis = wanted is None or len(given) == len(wanted) - 1
         if add_axis:
@@ -131,13 +154,12 @@ class TensorFeeder:
         if add_axis:
             size = self._signature.batch_size_for(1)
             forms = tuple((dtype, (size, *shape[1:])) for dtype, shape in forms)
-        if fault := self._contract.input_fault(forms):
-            raise OutOfDomainError(fault)
         rows = 1 if add_axis or not given else given[0]
         if not rows:
             raise InputError(f"{self.inputs[0].name} is {format_shape(given)}, which holds no input")
         # As text, whose hash is kept: the queue looks it up for every request.
-        return add_axis, str([(dtype, shape[1:]) for dtype, shape in forms]), rows
+        kind = str([(dtype, shape[1:]) for dtype, shape in forms])
+        return _Plan(add_axis, kind, rows, self._contract.input_fault(forms))
 
 
 def _as_array(value: object, info: TensorInfo) -> Array:

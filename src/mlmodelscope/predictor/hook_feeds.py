@@ -7,7 +7,7 @@ from typing import Any
 
 from mlmodelscope.errors import InputError, ModelError
 from mlmodelscope.manifests.model import Manifest
-from mlmodelscope.predictor.feeds import Feed, OutOfDomainError, TensorFeeder
+from mlmodelscope.predictor.feeds import Feed, TensorFeeder
 from mlmodelscope.predictor.geometry import Geometry, Size, Window, region_windows
 from mlmodelscope.predictor.image_feeds import ImageFeeder, check_region_sizes, with_own_geometry
 from mlmodelscope.predictor.images import EncodedImage, plain_png
@@ -88,7 +88,7 @@ class HookFeeder:
         if "after_preprocess" in self._hooks:
             plain = replace(given, data=tensors, suffix=None)
             tensors, geometry = await self._call(lane, "after_preprocess", plain, geometry)
-        feed = self._fit(tensors)
+        feed = self._tensors.feed_from_hook(tensors)
         if geometry and not _holds(feed, geometry.network_size):
             if "after_preprocess" in self._hooks and geometry == inherited:
                 geometry, last_hook = None, "after_preprocess"
@@ -107,14 +107,6 @@ class HookFeeder:
         if self._takes_images and "preprocess" not in self._hooks:
             return with_own_geometry(feed, self._manifest.inputs[0].parameters)
         return feed
-
-    def _fit(self, tensors: object) -> Feed:
-        try:
-            return self._tensors.feed_from_hook(tensors)
-        except OutOfDomainError:
-            raise  # The sizes follow from the caller's input, such as a text that is too long.
-        except InputError as error:
-            raise _hook_failed(f"what the hooks made does not fit the graph: {error.cause}") from None
 
     async def _call(
         self, lane: Lane, name: str, given: HookInput, geometry: Geometry | None = None
