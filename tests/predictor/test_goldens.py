@@ -253,3 +253,10 @@ def mask(columns):
 )
 def test_what_counts_as_drift(old, new, fields):
     assert [each.tensor for each in find_drift(Answer({}, old), Answer({}, new), GoldenCase())] == fields
+
+
+def test_recording_does_not_copy_the_weights_again(classifier):
+    with mlmodelscope.load(classifier()) as before:
+        assert outcomes(classifier(), record=True) == [("recorded", "")]
+        with mlmodelscope.load(classifier()) as after:
+            assert after.bundle.file("graph").samefile(before.bundle.file("graph"))

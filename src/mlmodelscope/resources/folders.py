@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from mlmodelscope.errors import FetchError
+from mlmodelscope.manifests.resources import GOLDENS_FOLDER
 from mlmodelscope.resources.cache import Cache
 from mlmodelscope.resources.content import Tree
 
@@ -70,6 +71,8 @@ def _strays(folder: Path, prefix: str, wanted: set[str], to_replace: set[str]) -
     with os.scandir(folder) as entries:
         for entry in entries:
             name = prefix + entry.name.casefold()
+            if name == GOLDENS_FOLDER and entry.is_dir(follow_symlinks=False):
+                continue
             if name in to_replace and entry.is_file(follow_symlinks=False):
                 continue
             if name not in wanted or entry.is_symlink():

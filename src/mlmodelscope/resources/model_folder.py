@@ -8,7 +8,7 @@ from typing import Self
 
 from mlmodelscope.errors import FetchError
 from mlmodelscope.manifests.files import Role
-from mlmodelscope.manifests.resources import Resource
+from mlmodelscope.manifests.resources import GOLDENS_FOLDER, Resource
 from mlmodelscope.progress import SILENT, Reporter
 from mlmodelscope.resources.cache import Cache, open_cache, read_record
 from mlmodelscope.resources.checks import files_of, member_path
@@ -75,7 +75,9 @@ def fetch_model(
             contents = _obtain(resources, cache, run)
         tree, files = _lay_out(resources, contents)
         link_large = not to_run and any(map(cache.blobs.is_large, tree.values()))
-        folder = cache.folders / key_of(tree_digest(tree), link_large)
+        # Golden cases are left out of the key, so that recording one does not copy the weights again.
+        model = {name: sha256 for name, sha256 in tree.items() if not name.startswith(f"{GOLDENS_FOLDER}/")}
+        folder = cache.folders / key_of(tree_digest(model), link_large)
         with cache.lock(f"folder-{folder.name}") as lock:
             lock.acquire("another process that is laying out the same model", reporter)
             record = {"files": tree, "urls": list(dict.fromkeys(file.url for file in files))}
@@ -132,6 +134,9 @@ def _lay_out(resources: Sequence[Resource], contents: Sequence[Content]) -> tupl
 
 def _path_in_folder(resource: Resource, content: Content) -> str:
     name = resource.name or resource.role
+    if name.startswith(f"{GOLDENS_FOLDER}/"):
+        # By content, since models that share their weights share the folder.
+        return f"{GOLDENS_FOLDER}/{tree_digest(content.files)}/{posixpath.basename(name)}"
     if not content.members or (resource.member and name != resource.member):
         return name
     if "" in content.members:
