@@ -7,7 +7,9 @@ from .api.fetching import (
     prune_cache as prune_cache,
     verify_cache as verify_cache,
 )
+from .api.goldens import CaseReport as CaseReport, GoldenReport as GoldenReport, run_goldens as run_goldens
 from .api.impact import Impact as Impact, impact as impact
+from .api.impact_tests import run_moved_goldens as run_moved_goldens
 from .api.loading import load as load
 from .api.locking import lock as lock
 from .api.model import Model as Model, Prediction as Prediction
@@ -30,6 +32,9 @@ from .errors import (
 from .manifests.entries import Entry as Entry
 from .manifests.findings import Finding as Finding
 from .predictor.decoders.classification import Classification as Classification
+from .predictor.decoders.detection import Detection as Detection
+from .predictor.decoders.rasters import Raster as Raster, raster_to_array as raster_to_array
+from .predictor.decoders.segmentation import Segmentation as Segmentation
 from .predictor.serving.config import ServerConfig as ServerConfig
 from .progress import Reporter as Reporter
 from .resolver.resolution import Resolution as Resolution
