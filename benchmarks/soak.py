@@ -38,6 +38,8 @@ def preprocess(ctx, data):
     if data[1] == 3: raise ValueError("as asked")
     return data
 """
+# What an innocent request may get when its worker is killed twice, or the machine is overloaded.
+CLEAR_ERRORS = ("WORKER_DIED", "OVERLOADED", "DEADLINE_EXCEEDED")
 ALLOWED_GROWTH = 1.1
 
 
@@ -98,7 +100,7 @@ def client(seed, deadline):
         if got == expected:
             outcomes["the expected error" if isinstance(got, str) else "the right answer"] += 1
         else:
-            outcomes[got if got in ("WORKER_DIED", "OVERLOADED") else f"WRONG: {got} for {expected}"] += 1
+            outcomes[got if got in CLEAR_ERRORS else f"WRONG: {got} for {expected}"] += 1
     return outcomes
 
 

@@ -22,7 +22,7 @@ def add_command(
     """A command with `--json`, `--offline` and `--registry`. `run` returns the exit code."""
     parser = commands.add_parser(
         name,
-        help=summary,
+        help=summary.removesuffix("."),
         description=summary,
         epilog="examples:\n" + "\n".join(f"  modelscope {example}" for example in examples),
         formatter_class=argparse.RawDescriptionHelpFormatter,
