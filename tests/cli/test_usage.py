@@ -4,10 +4,10 @@ import shlex
 import subprocess
 
 import pytest
-
-from mlmodelscope.cli.main import build_parser, parse_arguments
 from support.models import ROOT
 from support.needs import program
+
+from mlmodelscope.cli.main import build_parser, parse_arguments
 
 
 def commands_of(parser):
@@ -18,7 +18,7 @@ def commands_of(parser):
 
 
 def shown_commands():
-    """Each `modelscope ...` in the help, the examples and the manual's shell blocks, up to a pipe or comment."""
+    """Each `modelscope ...` in the help, the examples and the manual, up to a pipe or a comment."""
     texts = [command.epilog or "" for command in commands_of(build_parser())]
     texts += [path.read_text() for path in ROOT.glob("examples/**/*.yml")]
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")]:
