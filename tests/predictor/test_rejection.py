@@ -18,6 +18,7 @@ HEADS = {
     "instancesegment": (LAYERS | {"masks_layer": 3}, floats(BOXES, SCORES, CLASSES, MASKS)),
     "semanticsegment": ({}, floats(np.ones((1, 3, 8, 8)))),
     "image": ({}, floats(np.ones((1, 3, 8, 8)))),
+    "embedding": ({"pooling": "mean", "normalize": True}, floats(np.ones((1, 3, 4)))),
     "raw": ({}, floats([[1, 2, 3, 4]])),
     "general": ({}, floats([[1, 2, 3, 4]])),
 }

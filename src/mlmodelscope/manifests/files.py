@@ -36,6 +36,8 @@ class ModelFiles(Node):
     weights_checksum: str = Field("", description="MD5 or SHA-256, in hex.")
     features_path: str = Field("", description="The labels. Never joined to `base_url`.")
     features_checksum: str = Field("", description="MD5 or SHA-256, in hex.")
+    tokenizer_path: str = Field("", description="A Hugging Face `tokenizer.json`, for a `text` input.")
+    tokenizer_checksum: str = Field("", description="MD5 or SHA-256, in hex.")
     spec_path: str = Field("", description="A companion spec: JSON with the graphs' domains and constraints.")
     spec_checksum: str = Field("", description="MD5 or SHA-256, in hex.")
     graphs: tuple[NamedGraph, ...] = Field((), description="Further graphs, which hooks call.")

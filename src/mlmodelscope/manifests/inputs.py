@@ -19,6 +19,9 @@ class InputParameters(Node):
         "layer_name": "input_layer",
         "color_space": "color_mode",
         "std": "scale",
+        "max_length": "max_tokens",
+        "max_seq_length": "max_tokens",
+        "truncation": "truncate",
     }
 
     input_layer: str | None = Field(None, description="The graph's input: a name, or digits for a position.")
@@ -55,6 +58,20 @@ class InputParameters(Node):
     )
     decode: Literal["scaled", "exact"] = Field(
         "scaled", description="`scaled` decodes a large JPEG at a reduced size, at least twice the target."
+    )
+    max_tokens: PositiveInt | None = Field(
+        None, description="For text: the most tokens that the model takes, special ones included."
+    )
+    truncate: bool = Field(
+        False, description="Cut a text at `max_tokens`. Otherwise a longer one is refused."
+    )
+    prefix: str = Field("", description="Put before every text, as some embedding models need.")
+    pad_token: str | None = Field(None, description="The token that pads a text. By default the tokenizer's.")
+    attention_mask_layer: str | None = Field(
+        None, description="The graph's input that tells tokens from padding. By default found by its name."
+    )
+    token_types_layer: str | None = Field(
+        None, description="The graph's input for token types. By default found by its name."
     )
     allow_nan: bool = Field(False, description="The tensor may hold NaN, as for missing values.")
     keep_aspect_ratio: bool | None = Field(

@@ -18,12 +18,14 @@ Modality = Literal[
     "raw",
 ]
 
-DECODED_TYPES = ("classification", "boundingbox", "semanticsegment", "instancesegment", "image", "raw")
+DECODED_TYPES = (
+    "classification", "boundingbox", "semanticsegment", "instancesegment", "image", "embedding", "raw",
+)  # fmt: skip
 
 
 class OutputParameters(Node):
     closed = True
-    spellings: ClassVar[dict[str, str]] = {"layer_name": "probabilities_layer"}
+    spellings: ClassVar[dict[str, str]] = {"layer_name": "probabilities_layer", "normalise": "normalize"}
 
     output_layer: str | None = Field(
         None, description="The graph's output: a name, or digits for a position."
@@ -55,6 +57,10 @@ class OutputParameters(Node):
         None,
         description="What an instance's mask spans. By default its box, unless it has the tensor's size.",
     )
+    pooling: Literal["mean", "cls", "max", "last"] | None = Field(
+        None, description="How a vector for each token becomes one embedding. Padding is left out."
+    )
+    normalize: bool = Field(False, description="Scale an embedding to length 1.")
     allow_non_finite: bool = Field(False, description="A raw output may hold NaN and infinity.")
 
     features_url: str = Field("", exclude=True, description="The same as `model.features_path`.")
@@ -64,7 +70,8 @@ class OutputParameters(Node):
 class Output(Node):
     type: str = Field(
         description="The first output's type picks the decoder: `classification`, `boundingbox`, "
-        "`semanticsegment`, `instancesegment`, `image` or `raw`. With a `postprocess` hook it is for readers."
+        "`semanticsegment`, `instancesegment`, `image`, `embedding` or `raw`. "
+        "With a `postprocess` hook it is for readers."
     )
     description: str = Field("", description="For readers.")
     parameters: OutputParameters = Field(default_factory=OutputParameters, description="How it is decoded.")

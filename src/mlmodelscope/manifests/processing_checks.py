@@ -6,6 +6,7 @@ from mlmodelscope.manifests.model import Manifest
 from mlmodelscope.manifests.outputs import DECODED_TYPES, Output
 from mlmodelscope.manifests.report import KeyPath, Report
 from mlmodelscope.manifests.suggestions import closest, listed
+from mlmodelscope.manifests.text_checks import check_text
 from mlmodelscope.manifests.tree import is_empty
 
 _BOX_INDEXES = ("ymin_index", "xmin_index", "ymax_index", "xmax_index")
@@ -29,6 +30,7 @@ def check_processing(manifest: Manifest, hooks: Hooks, report: Report) -> None:
         _check_layers(_LAYERS, ("outputs", index, "parameters"), report)
     if hooks.automatic_postprocess:
         _check_decoding(manifest.outputs[0], manifest, report)
+    check_text(manifest, hooks, report)
 
 
 def _check_layers(keys: tuple[str, ...], path: KeyPath, report: Report) -> None:

@@ -19,6 +19,7 @@ from mlmodelscope.manifests.model import Manifest
 from mlmodelscope.manifests.report import KeyPath
 
 SPEC_FILE = "_spec.json"
+TOKENIZER_FILE = "_tokenizer.json"
 GOLDENS_FOLDER = "_goldens"
 
 _CHECKSUM = re.compile(r"(?:md5:)?([0-9a-f]{32})|(?:sha256:)?([0-9a-f]{64})")
@@ -108,6 +109,9 @@ def named_files(manifest: Manifest) -> Iterator[NamedFile]:
         if graph.weights_path:
             name = names[graph.name, "weights"]
             yield NamedFile("extra", (*key, "weights_path"), graph.weights_path, graph.weights_checksum, name)
+    yield NamedFile(
+        "extra", ("model", "tokenizer_path"), files.tokenizer_path, files.tokenizer_checksum, TOKENIZER_FILE
+    )
     yield NamedFile("extra", ("model", "spec_path"), files.spec_path, files.spec_checksum, SPEC_FILE)
     for index, (name, case) in enumerate(named_cases(manifest)):
         name = golden_input_name(name, case)

@@ -109,7 +109,7 @@ class Inference:
             return
         for feed, rows in (feeds[0], slice(feeds[0].rows)), (feeds[-1], slice(-feeds[-1].rows, None)):
             alone = await self._run_alone(lane, feed)
-            if not all(_agree(solo, batched[rows]) for solo, batched in zip(alone, outputs, strict=True)):
+            if not all(agree(solo, batched[rows]) for solo, batched in zip(alone, outputs, strict=True)):
                 self.mixes_rows = True
         self._compared = True
         self._compared_unlike_inputs = unlike
@@ -123,7 +123,7 @@ def _rows_are_equal(tensor: Array) -> bool:
     )
 
 
-def _agree(solo: Array, batched: Array) -> bool:
+def agree(solo: Array, batched: Array) -> bool:
     if solo.shape != batched.shape or solo.dtype.kind != "f":
         return np.array_equal(solo, batched)
     tolerance = max(_BATCH_TOLERANCE, 4 * float(np.finfo(solo.dtype).eps))

@@ -24,6 +24,9 @@ from mlmodelscope.predictor.labels import read_labels
 from mlmodelscope.predictor.plan import describe_plan
 from mlmodelscope.predictor.signature import Array, Signature, broken_output, find_layer
 from mlmodelscope.predictor.startup import Loaded
+from mlmodelscope.predictor.text_batches import PaddedInference
+from mlmodelscope.predictor.text_feeds import TextFeeder, tokenizes
+from mlmodelscope.predictor.text_hook_feeds import TextHookFeeder
 from mlmodelscope.predictor.workers import Lane
 from mlmodelscope.worker.contract import Contract, is_finite
 
@@ -58,14 +61,21 @@ class Pipeline:
         self._images = None
         if self._takes_images and "preprocess" not in hooks:
             self._images = ImageFeeder(manifest, signature, bundle.hooks.automatic_preprocess)
+        self._texts = (
+            TextFeeder(bundle, loaded, self._tensors, self._in_thread) if tokenizes(bundle) else None
+        )
         if hooks.isdisjoint({"preprocess", "after_preprocess"}):
-            (self._images or self._tensors).check_against_graph()
-        self._input_hooks = None
-        if hooks & INPUT_HOOKS:
+            (self._images or self._texts or self._tensors).check_against_graph()
+        self._input_hooks: HookFeeder | None = None
+        if self._texts and hooks & INPUT_HOOKS:
+            self._input_hooks = TextHookFeeder(manifest, hooks, self._tensors, self._texts, self._in_thread)
+        elif hooks & INPUT_HOOKS:
             self._input_hooks = HookFeeder(manifest, hooks, self._tensors, self._images, self._in_thread)
         self._non_finite_outputs = _non_finite_outputs(manifest, signature)
         contract = Contract(asdict(signature), self._tensors.nan_inputs, self._non_finite_outputs)
         self._inference = Inference(signature, contract, self._images.normalization if self._images else None)
+        if self._texts:
+            self._inference = PaddedInference(signature, contract, self._texts)
         label_file = bundle.file("features")
         labels = read_labels(label_file) if label_file else None
         self._raw = RawDecoder(manifest, signature, labels)
@@ -80,7 +90,9 @@ class Pipeline:
 
     def describe(self) -> dict[str, Any]:
         """The public contract, the model's contract and the steps between them, as JSON."""
-        return describe_plan(self._bundle, self._loaded, self._tensors, self._images, self._decoder)
+        return describe_plan(
+            self._bundle, self._loaded, self._tensors, self._images, self._texts, self._decoder
+        )
 
     async def prepare(self, data: object, options: Options) -> Request:
         """`data` is a file's content, text, a tensor, or a map from names to tensors."""
@@ -91,7 +103,7 @@ class Pipeline:
             given = await self._in_thread(hooked.accept, data) if is_image else hooked.accept(data)
             return Request(given, options, options.raw)
         if self._images is None:
-            feed = self._tensors.feed(data)
+            feed = await self._texts.feed(data, options.raw) if self._texts else self._tensors.feed(data)
         elif is_image:
             feed = await self._in_thread(self._images.feed, data)
         else:

@@ -13,15 +13,23 @@ from mlmodelscope.predictor.image_feeds import ImageFeeder
 from mlmodelscope.predictor.images import DECODE_MARGIN, SCALED_DECODING_PIXELS, allows_scaled_decoding
 from mlmodelscope.predictor.signature import SIDES, TensorInfo
 from mlmodelscope.predictor.startup import Loaded
+from mlmodelscope.predictor.text_feeds import TextFeeder
 
 
 def describe_plan(
-    bundle: Bundle, loaded: Loaded, tensors: TensorFeeder, images: ImageFeeder | None, decoder: Decoder
+    bundle: Bundle,
+    loaded: Loaded,
+    tensors: TensorFeeder,
+    images: ImageFeeder | None,
+    texts: TextFeeder | None,
+    decoder: Decoder,
 ) -> dict[str, Any]:
     manifest, hooks = bundle.manifest, loaded.request_hooks
     takes: dict[str, Any] = {"type": manifest.inputs[0].type}
     if takes["type"] == "image":
         takes |= {"max_image_pixels": manifest.max_image_pixels, "max_image_side": manifest.max_image_side}
+    if texts:
+        takes |= texts.limits
     if hooks.isdisjoint({"before_preprocess", "preprocess", "after_preprocess"}):
         takes["tensors"] = [_tensor(info) for info in tensors.inputs]
     gives: dict[str, Any] = {"type": decoder.result_type, "form": decoder.result_form}
@@ -32,7 +40,7 @@ def describe_plan(
         "public_contract": {"input": takes, "result": gives},
         "model_contract": graphs.pop(MAIN_GRAPH),
         "further_graphs": graphs,
-        "steps": list(_steps(takes["type"] == "image", hooks, images, decoder)),
+        "steps": list(_steps(takes["type"] == "image", hooks, images, texts, decoder)),
     }
 
 
@@ -62,7 +70,11 @@ def _tensor(info: TensorInfo) -> dict[str, Any]:
 
 
 def _steps(
-    takes_images: bool, hooks: frozenset[str], images: ImageFeeder | None, decoder: Decoder
+    takes_images: bool,
+    hooks: frozenset[str],
+    images: ImageFeeder | None,
+    texts: TextFeeder | None,
+    decoder: Decoder,
 ) -> Iterator[Step]:
     def hook(name: str) -> list[Step]:
         return [{"step": "hook", "name": name}] if name in hooks else []
@@ -70,7 +82,7 @@ def _steps(
     if takes_images and hooks & {"before_preprocess", "preprocess"}:
         yield {"step": "make_upright_file"}
     yield from hook("before_preprocess")
-    yield from _image_steps(images) if images else hook("preprocess")
+    yield from _image_steps(images) if images else texts.steps() if texts else hook("preprocess")
     yield from hook("after_preprocess")
     yield {"step": "check_inputs"}
     yield {"step": "run", "graph": MAIN_GRAPH}

@@ -10,6 +10,7 @@ from mlmodelscope.manifests.model import Manifest
 from mlmodelscope.predictor.decoders.base import Decoder, FormError, Item, Result, Step
 from mlmodelscope.predictor.decoders.classification import ClassificationDecoder
 from mlmodelscope.predictor.decoders.detection import DetectionDecoder
+from mlmodelscope.predictor.decoders.embedding import EmbeddingDecoder
 from mlmodelscope.predictor.decoders.image import ImageDecoder
 from mlmodelscope.predictor.decoders.instances import InstanceDecoder
 from mlmodelscope.predictor.decoders.raw import RawDecoder
@@ -24,6 +25,7 @@ BY_OUTPUT_TYPE: dict[str, type[Decoder]] = {
     "semanticsegment": SegmentationDecoder,
     "classification": ClassificationDecoder,
     "image": ImageDecoder,
+    "embedding": EmbeddingDecoder,
     "raw": RawDecoder,
     "general": RawDecoder,
 }
@@ -82,6 +84,6 @@ def choose_decoder(manifest: Manifest, hooks: Hooks) -> MakeDecoder:
 def _implied_decoder(manifest: Manifest) -> MakeDecoder:
     types = {_PARTS.get(output.type, output.type) for output in manifest.outputs}
     likely = next((decoder for name, decoder in BY_OUTPUT_TYPE.items() if name in types), RawDecoder)
-    if manifest.inputs[0].type != "image" or likely is RawDecoder:
+    if manifest.inputs[0].type != "image" or issubclass(likely, RawDecoder):
         return RawDecoder
     return partial(_Implied, likely)
