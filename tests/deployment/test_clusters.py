@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 import pytest
 from support import cluster_events as events
-from support.cluster import HUB_ADDRESS, REGISTRY, run
+from support.cluster import REGISTRY, run
 from support.cluster_kubernetes import DNS_SECONDS, make_certificate
-from support.cluster_site import GATEWAY_IMAGE, IMAGE_REPO
+from support.cluster_site import GATEWAY_IMAGE, IMAGE_REPO, PRIVATE_REPO
 from support.models import CAT, COLORS, ROOT, write_graph, write_model
 from support.servers import wait_until
 
@@ -95,7 +95,7 @@ class TestBuiltImages:
         assert (result["user"], result["reads_server"]) == (65534, False)
 
     def test_new_weights_change_one_layer_and_text_stays_text(self, site, tmp_path):
-        description, marker = 'Costs $HOME\nRUN exit 1 \\"', tmp_path / "ran"
+        description, marker = 'Costs $HOME <<EOF\nRUN exit 1 \\" \\', tmp_path / "ran"
 
         def image_of(graph):
             write_graph(tmp_path / "other.onnx", graph)
@@ -119,7 +119,7 @@ class TestBuiltImages:
         assert again["Id"] == first["Id"]
         labels = first["Config"]["Labels"]
         assert labels["org.opencontainers.image.title"] == ODD_NAME
-        assert labels["org.opencontainers.image.description"] == description
+        assert labels["org.opencontainers.image.description"] == description.replace("\n", " ")
         assert not marker.exists()
 
     def test_push_and_pull(self, site, tmp_path):
@@ -130,8 +130,8 @@ class TestBuiltImages:
         stored = site.request("GET", f"http://{REGISTRY}/v2/models/manifests/{tag}", None, headers=accept)
         assert pushed["image"] == f"{IMAGE_REPO}@sha256:{hashlib.sha256(stored.content).hexdigest()}"
 
-        nowhere = site.modelscope("build", manifest, "--push", f"--tag={HUB_ADDRESS}:1/models:1", expect=1)
-        assert "PUSH_FAILED" in nowhere.stderr
+        refused = site.modelscope("build", manifest, "--push", f"--tag={PRIVATE_REPO}:1", expect=1)
+        assert "PUSH_FAILED" in refused.stderr
         absent = site.modelscope("build", manifest, expect=1, MLMODELSCOPE_BASE_IMAGE=f"{IMAGE_REPO}:absent")
         assert "PULL_FAILED" in absent.stderr
         other_arch = site.modelscope(
@@ -258,7 +258,7 @@ class TestThreeNodes:
 
         worker = site.workers[0]
         replica = inspect(worker, worker.docker("ps", "--quiet", "--filter=name=model-sample"))
-        assert replica["Config"]["Image"].startswith(f"{IMAGE_REPO}@sha256:")
+        assert replica["Config"]["Image"].startswith(f"{PRIVATE_REPO}@sha256:")
         limits = replica["HostConfig"]
         assert (limits["ReadonlyRootfs"], limits["CapDrop"], limits["Memory"]) == (True, ["ALL"], 4 << 30)
         ask = "import http.client as h; c = h.HTTPConnection('127.0.0.1:8080'); c.request('GET', '/v2')"

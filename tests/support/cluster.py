@@ -18,7 +18,10 @@ from support.servers import wait_until
 
 PROGRAMS = ("unshare", "nsenter", "ip", "docker", "dockerd", "docker-registry")
 HUB_ADDRESS = "10.213.0.1"
-REGISTRY = f"{HUB_ADDRESS}:5000"
+REGISTRY, PRIVATE_REGISTRY = f"{HUB_ADDRESS}:5000", f"{HUB_ADDRESS}:5001"
+"""Two doors to the same images. The second needs `LOGIN`."""
+LOGIN = "tester:sesame"
+_HTPASSWD = "tester:$2b$04$GQL5YP13CqwHqAmgxT.u7uHuaFpHhTRAK8WgA9uL3cOVzFexJvB.a\n"
 _CLONE_NEWNET = 0x40000000
 _BOOT = """
 hostname "$1"; ip link set lo up
@@ -64,7 +67,7 @@ class Host:
     def start(self, program, *arguments):
         """A daemon, with its log in the host's folder."""
         environment = {"PATH": os.environ["PATH"], "HOME": str(self.folder)}
-        with (self.folder / f"{program}.log").open("wb") as log:
+        with (self.folder / f"{program}.log").open("ab") as log:
             command = [*self.enter, program, *map(str, arguments)]
             self._daemons.append(
                 subprocess.Popen(command, stdout=log, stderr=log, env=environment, start_new_session=True)
@@ -90,6 +93,9 @@ class Network:
         storage = {"filesystem": {"rootdirectory": str(self.hub.folder / "images")}}
         settings = {"version": 0.1, "storage": storage, "http": {"addr": REGISTRY}}
         self.hub.start("docker-registry", "serve", self.hub.write("registry.yml", settings))
+        users = {"htpasswd": {"realm": "test", "path": str(self.hub.write("htpasswd", _HTPASSWD))}}
+        settings |= {"http": {"addr": PRIVATE_REGISTRY}, "auth": users}
+        self.hub.start("docker-registry", "serve", self.hub.write("private.yml", settings))
 
     def add_host(self, name):
         self._count += 1
@@ -118,7 +124,7 @@ class Network:
             "hosts": [host.docker_host],
             "data-root": str(host.folder / "docker"),
             "cgroup-parent": f"{self.cgroup}/{name}",
-            "insecure-registries": [REGISTRY],
+            "insecure-registries": [REGISTRY, PRIVATE_REGISTRY],
         }
         host.start("dockerd", f"--config-file={host.write('daemon.json', settings)}")
         wait_until(lambda: host.docker("version", "--format={{.Server.Version}}", check=False))

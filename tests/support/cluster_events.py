@@ -1,6 +1,7 @@
 """What happens to three replicas of `Site.doubler`. Each event asserts, and says what it saw."""
 
 import time
+from contextlib import ExitStack
 
 from support.servers import wait_until
 
@@ -11,7 +12,7 @@ def replicas_of(site):
 
 
 def without_loss(tally):
-    assert (tally["failed"], tally["wrong"]) == ([], [])
+    assert (tally["failed"], tally["wrong"]) == ([], []), (tally["failed"], tally["wrong"])
     assert tally["right"]["http"] and tally["right"]["grpc"]
     return f"0 failed and 0 wrong of {sum(tally['right'].values())}"
 
@@ -94,10 +95,12 @@ def cut_off(site, urls):
     """On Swarm."""
     name = next(node for node in replicas_of(site).values() if node != site.manager.name)
     lost = next(worker for worker in site.workers if worker.name == name)
-    with site.steady_load([url for url in urls if f"//{lost.address}:" not in url]) as tally:
+    surviving = [url for url in urls if f"//{lost.address}:" not in url]
+    # The node stays away until every request has been answered.
+    with ExitStack() as outage, site.steady_load(surviving) as tally:
         time.sleep(1)
-        with site.hosts.cut_off(lost):
-            wait_until(lambda: len(now := replicas_of(site)) == 3 and name not in now.values(), 180)
-            assert site.modelscope("deploy", "logs", "sample").stdout.count("model_ready") >= 3
+        outage.enter_context(site.hosts.cut_off(lost))
+        wait_until(lambda: len(now := replicas_of(site)) == 3 and name not in now.values(), 180)
+        assert site.modelscope("deploy", "logs", "sample").stdout.count("model_ready") >= 3
     wait_until(lambda: site.deploy("status")["urls"] == urls, 180)
     return f"{without_loss(tally)}; replicas moved"

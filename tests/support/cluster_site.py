@@ -1,5 +1,6 @@
 """A user at a test cluster: their command line, their models and their callers."""
 
+import base64
 import json
 import os
 import secrets
@@ -14,11 +15,11 @@ import numpy as np
 import requests
 
 import mlmodelscope
-from support.cluster import REGISTRY, Host, Network, add_worker, run, start_manager
+from support.cluster import LOGIN, PRIVATE_REGISTRY, REGISTRY, Host, Network, add_worker, run, start_manager
 from support.models import ROOT, write_graph, write_model
 
 GATEWAY_IMAGE = "mlmodelscope.invalid/gateway:bookworm"
-IMAGE_REPO = f"{REGISTRY}/models"
+IMAGE_REPO, PRIVATE_REPO = f"{REGISTRY}/models", f"{PRIVATE_REGISTRY}/models"
 _SCALING = "(float[n, 3] x) => (float[n, 3] y) <float w = {%d}> { y = Mul(x, w) }"
 _HOOK = """
 import socket
@@ -56,6 +57,7 @@ class Site:
         }
         own = {
             "DOCKER_HOST": manager.docker_host,
+            "DOCKER_CONFIG": str(manager.folder),
             "PYTHONPATH": str(hosts.folder / "product"),
             "MLMODELSCOPE_HOME": str(hosts.folder / "home"),
             "MLMODELSCOPE_BASE_IMAGE": base_image,
@@ -65,10 +67,12 @@ class Site:
         return cls(hosts, manager, inherited | own)
 
     def grow(self):
-        """Makes it a swarm of three."""
+        """Makes it a swarm of three, which pulls from a registry that only the user has logged in to."""
         if not self.workers:
             self.workers += [add_worker(self.hosts, self.manager, name) for name in ("worker1", "worker2")]
-            self.up_options = (f"--image-repo={IMAGE_REPO}",)
+            self.up_options = (f"--image-repo={PRIVATE_REPO}",)
+            login = {"auths": {PRIVATE_REGISTRY: {"auth": base64.b64encode(LOGIN.encode()).decode()}}}
+            self.manager.write("config.json", login)
 
     def on(self, kubernetes, dns_seconds):
         return replace(

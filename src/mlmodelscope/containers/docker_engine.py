@@ -69,7 +69,7 @@ class Engine:
         assert image
         return image
 
-    def build(self, context: Path, tag: str, labels: Mapping[str, str] | None = None) -> Image:
+    def build(self, context: Path, tag: str) -> Image:
         with (
             tempfile.TemporaryFile() as archive,
             reporting(f"the image {tag} could not be built", "BUILD_FAILED"),
@@ -81,7 +81,6 @@ class Engine:
                 fileobj=archive,
                 custom_context=True,
                 tag=tag,
-                labels=dict(labels or {}),
                 platform=self._platform,
                 network_mode="none",
                 use_config_proxy=False,

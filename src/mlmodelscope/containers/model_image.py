@@ -24,6 +24,7 @@ from mlmodelscope.resources.model_folder import ModelFolder
 from mlmodelscope.settings import Settings
 
 _LARGE_BYTES = 1 << 20
+_MAX_LABEL = 1000
 _SEALED_ENV = "/opt/mlmodelscope/bin/env"
 # A health check is given the container's variables, the token among them. Linux hides a process from its
 # own user if that user cannot read its program, so checks start through such a copy of `env -i`.
@@ -54,20 +55,19 @@ def model_image(
         key: object,
         lines: Sequence[str] = (),
         content: Mapping[str, Path | bytes] | None = None,
-        labels: Mapping[str, str] | None = None,
     ) -> Image:
-        tag = f"{BUILT_IMAGE_PREFIX}layers:{title}-{short_digest(parent.id, key, lines, labels)}"
+        tag = f"{BUILT_IMAGE_PREFIX}layers:{title}-{short_digest(parent.id, key, lines)}"
         if image := engine.find_image(tag):
             return image
         with reporter.task(f"Building the {title} layer"), tempfile.TemporaryDirectory() as context:
             _lay_out(Path(context, "content"), content or {})
             copy = ["COPY content /"] * bool(content)
             Path(context, "Dockerfile").write_text("\n".join([f"FROM {parent.id}", *copy, *lines]))
-            return engine.build(Path(context), tag, labels)
+            return engine.build(Path(context), tag)
 
     image = step("server", predictor.image, None, _server_lines(predictor))
     image = step("weights", image, _hashes(weights), content=weights)
-    return step("model", image, _hashes(rest), content=rest, labels=_labels(resolution))
+    return step("model", image, _hashes(rest), [_label_line(resolution)], rest)
 
 
 def tag_part(text: str) -> str:
@@ -141,16 +141,23 @@ def _lay_out(root: Path, content: Mapping[str, Path | bytes]) -> None:
             target.write_bytes(source)
 
 
-def _labels(resolution: Resolution) -> dict[str, str]:
+def _label_line(resolution: Resolution) -> str:
     model, framework = resolution.model.manifest, resolution.framework.manifest
-    facts = {
+    standard = {
         "title": model.name,
         "version": model.version,
-        "description": model.description.strip()[:1000],
-        "licenses": model.license[:1000],
+        "description": model.description,
+        "licenses": model.license,
     }
-    return {f"org.opencontainers.image.{name}": text for name, text in facts.items()} | {
+    labels = {f"org.opencontainers.image.{name}": text for name, text in standard.items()} | {
         LABEL: "model",
         f"{LABEL}.framework": f"{framework.name} {framework.version}",
         f"{LABEL}.device": resolution.platform.device,
     }
+    return "LABEL " + " ".join(f"{name}={_quoted(text)}" for name, text in labels.items())
+
+
+def _quoted(text: str) -> str:
+    """One Dockerfile word on one line, in which nothing is expanded."""
+    line = "".join(char if char.isprintable() else " " for char in text[:_MAX_LABEL]).strip()
+    return '"' + re.sub(r'[\\"$]', r"\\\g<0>", line) + '"'

@@ -37,7 +37,7 @@ class Deployment(Node):
     """Above `replicas`, the engine scales between the two."""
     cpus: float | None = None
     memory_mib: int | None = None
-    timeout: float = _SERVER.timeout
+    timeout: int = int(_SERVER.timeout)
     max_queue: int = _SERVER.max_queue
     max_body_mib: int = _SERVER.max_body_mib
     hook_workers: int | None = None

@@ -58,7 +58,7 @@ defaults
   srvtcpka-idle 2s
   srvtcpka-intvl 1s
   srvtcpka-cnt 4
-  default-server check inter 1s rise 1 fall 2 tcp-ut 6s resolvers cluster resolve-prefer ipv4 init-addr none
+  default-server check inter 1s rise 1 fall 2 resolvers cluster resolve-prefer ipv4 init-addr none
   http-error status 502 content-type application/json string {lost}
   http-error status 503 content-type application/json string {unavailable}
   http-error status 504 content-type application/json string {late}
@@ -202,8 +202,8 @@ def _has_replicas(deployment: Deployment) -> str:
 def _backend(deployment: Deployment, protocol: str, host: str) -> str:
     name = f"{deployment.name}_{protocol}"
     overloaded = {"error": "OVERLOADED: the gateway holds too many requests for this model"}
-    # Twice the replicas, since old and new overlap during an update.
-    servers = f'server-template replica {2 * MAX_REPLICAS} "{host}:{PORT}"'
+    # Twice the replicas, since old and new overlap during an update. `tcp-ut` is ignored as a default.
+    servers = f'server-template replica {2 * MAX_REPLICAS} "{host}:{PORT}" tcp-ut 6s'
     return f"backend {name}\n" + _indented(
         [
             f"timeout server {deployment.request_seconds}s",
