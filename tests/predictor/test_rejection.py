@@ -5,12 +5,23 @@ import pytest
 from support.heads import ScriptedModel, floats, scene
 
 from mlmodelscope import ModelError
-from mlmodelscope.predictor.decoders.choice import BY_MODALITY, BY_OUTPUT_TYPE
+from mlmodelscope.predictor.decoders.choice import BY_HEAD, BY_MODALITY, BY_OUTPUT_TYPE
 
 IMAGE = scene((20, 10), (2, 2, 6, 6))
 BOXES, SCORES, CLASSES = [[[0.1, 0.2, 0.5, 0.6]] * 2], [[0.9, 0.8]], [[1, 0]]
 MASKS = np.ones((1, 2, 4, 4))
 LAYERS = {"boxes_layer": 0, "probabilities_layer": 1, "classes_layer": 2}
+
+
+def yolo(head, extras):
+    rows = np.array([[4, 4, 3, 3, *[0.9] * (head == "yolov5"), 0.1, 0.8, *extras]] * 2)
+    return [rows if head == "yolov5" else rows.T]
+
+
+def output(head):
+    return {"type": head.split()[0], "parameters": HEADS[head][0]}
+
+
 # The first output is the one that gets broken.
 HEADS = {
     "classification": ({}, floats([[0.1, 0.2, 0.3, 0.4]])),
@@ -19,6 +30,16 @@ HEADS = {
     "semanticsegment": ({}, floats(np.ones((1, 3, 8, 8)))),
     "image": ({}, floats(np.ones((1, 3, 8, 8)))),
     "embedding": ({"pooling": "mean", "normalize": True}, floats(np.ones((1, 3, 4)))),
+    "boundingbox detr": ({"head": "detr"}, floats([[[3, -1, 0]] * 2], BOXES)),
+    **{
+        f"{kind} {head}": ({"head": head, "class_count": 2} | keys, floats(yolo(head, extras), *masks))
+        for head in ("yolov5", "yolov8")
+        for kind, keys, extras, masks in [
+            ("boundingbox", {}, [], []),
+            ("pose", {"keypoints": 1}, [4, 4, 0.9], []),
+            ("instancesegment", {}, [1, -1], [MASKS]),
+        ]
+    },
     "raw": ({}, floats([[1, 2, 3, 4]])),
     "general": ({}, floats([[1, 2, 3, 4]])),
 }
@@ -52,16 +73,17 @@ FAULTS = {
 
 
 def test_the_matrix_has_every_decoder():
-    assert (HEADS.keys(), RETURNS.keys()) == (BY_OUTPUT_TYPE.keys(), BY_MODALITY.keys())
+    assert HEADS.keys() == {*BY_OUTPUT_TYPE, *map(" ".join, BY_HEAD)}
+    assert RETURNS.keys() == BY_MODALITY.keys()
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("head", HEADS)
 def test_broken_outputs_are_refused(tmp_path, head, fault):
-    parameters, tensors = HEADS[head]
+    _, tensors = HEADS[head]
     given = list(tensors)
     stated = [(f"out{at}", "float32", tensor.shape) for at, tensor in enumerate(tensors)]
-    model = ScriptedModel(tmp_path, given, outputs=stated, output={"type": head, "parameters": parameters})
+    model = ScriptedModel(tmp_path, given, outputs=stated, output=output(head))
     assert model.predict(IMAGE)
     spoil, words = FAULTS[fault]
     given[0] = spoil(given[0])
@@ -86,8 +108,8 @@ def test_broken_outputs_are_refused(tmp_path, head, fault):
 )
 @pytest.mark.parametrize("head", sorted(HEADS.keys() - {"raw", "general"}))
 def test_decoders_refuse_on_their_own_where_the_graph_states_nothing(tmp_path, head, spoil):
-    parameters, (first, *rest) = HEADS[head]
-    model = ScriptedModel(tmp_path, [spoil(first), *rest], output={"type": head, "parameters": parameters})
+    _, (first, *rest) = HEADS[head]
+    model = ScriptedModel(tmp_path, [spoil(first), *rest], output=output(head))
     with pytest.raises(ModelError) as raised:
         model.predict(IMAGE)
     assert raised.value.code == "MODEL_OUTPUT_CONTRACT_FAILED"

@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Literal, Self
 
+from PIL import Image
+
 from mlmodelscope.api.inputs import Input, NamedInput, expand_inputs
 from mlmodelscope.errors import InputError, ModelscopeError
 from mlmodelscope.predictor.bundle import Bundle
 from mlmodelscope.predictor.decoders.base import Options, Result
 from mlmodelscope.predictor.handle import Handle
+from mlmodelscope.predictor.images import EncodedImage
 from mlmodelscope.resolver.resolution import Resolution
 
 Regions = Iterable[Sequence[float]]
@@ -71,24 +74,29 @@ class Model:
         top_k: int | None = None,
         raw: bool = False,
         regions: Regions | None = None,
+        score_threshold: float | None = None,
+        nms_iou_threshold: float | None = None,
+        packed: bool = False,
     ) -> Result:
         """The result for one input.
 
         Args:
             data: A path, a file's bytes, a Pillow image, an array, nested lists, or a map from tensor
                 names to arrays. A `str` is text for a text model, and a path for any other.
-            top_k: Keep this many of the best. By default 5 classes, and every detection.
+            top_k: Keep this many of the best. By default 5 classes, and the manifest's number of detections.
             raw: Give the graph's outputs by name, undecoded.
             regions: Parts of the image, each `[x1, y1, x2, y2]`. The result is a `{region, result}` for each.
+            score_threshold: Keep the detections that score above this, whatever the manifest says.
+            nms_iou_threshold: Drop a detection that overlaps a better one of its class by more than this.
+            packed: Give detections as `{boxes}`, which is float32 [N, 6]: x1, y1, x2, y2, score and class.
+                Poses add `keypoints`, float32 [N, K, 3], and instances a list of `masks`.
 
         Raises:
             InputError: The input is wrong.
             ModelError: The model or one of its hooks is.
         """
-        found = list(self.expand([data]))
-        if len(found) != 1:
-            raise InputError(f"it holds {len(found)} inputs", place=str(data), hint="Use predict_many.")
-        return self._handle.submit(found[0].read(), _options(top_k, raw, regions)).result()
+        options = _options(top_k, raw, regions, score_threshold, nms_iou_threshold, packed)
+        return self._handle.submit(self._read_one(data), options).result()
 
     def predict_many(
         self,
@@ -97,9 +105,12 @@ class Model:
         top_k: int | None = None,
         raw: bool = False,
         regions: Regions | None = None,
+        score_threshold: float | None = None,
+        nms_iou_threshold: float | None = None,
+        packed: bool = False,
     ) -> Iterator[Prediction]:
         """One outcome for each input, in order. Folders and `.jsonl` files stand for the inputs in them."""
-        options = _options(top_k, raw, regions)
+        options = _options(top_k, raw, regions, score_threshold, nms_iou_threshold, packed)
         window: deque[tuple[str, int, Future[Result]]] = deque()
         held_bytes = 0
         for named in self.expand(inputs):
@@ -113,6 +124,19 @@ class Model:
                 yield _outcome(name, answer)
         for name, _, answer in window:
             yield _outcome(name, answer)
+
+    def draw(self, data: Input | NamedInput, result: Result) -> Image.Image:
+        """The upright image `data`, with the boxes, masks, keypoints or labels of its `result`.
+
+        Raises:
+            InputError: `data` is no image.
+        """
+        from mlmodelscope.api.drawing import draw_result
+
+        content = self._read_one(data)
+        if not isinstance(content, bytes):
+            raise InputError("only an image can be drawn on")
+        return draw_result(EncodedImage(content, self.resolution.model.manifest).upright("RGB"), result)
 
     def expand(self, inputs: Iterable[Input | NamedInput]) -> Iterator[NamedInput]:
         """The single inputs that `inputs` stand for, named and not yet read."""
@@ -137,6 +161,12 @@ class Model:
         else:
             self.close()
 
+    def _read_one(self, data: Input | NamedInput) -> object:
+        found = list(self.expand([data]))
+        if len(found) != 1:
+            raise InputError(f"it holds {len(found)} inputs", place=str(data), hint="Use predict_many.")
+        return found[0].read()
+
     def _submit(self, named: NamedInput, options: Options) -> tuple[str, int, Future[Result]]:
         try:
             data = named.read()
@@ -147,14 +177,21 @@ class Model:
             return named.name, 0, failed
 
 
-def _options(top_k: int | None, raw: bool, regions: Regions | None) -> Options:
+def _options(
+    top_k: int | None,
+    raw: bool,
+    regions: Regions | None,
+    score: float | None,
+    overlap: float | None,
+    packed: bool,
+) -> Options:
     if top_k is not None and top_k < 1:
         raise InputError(f"top_k must be 1 or more, not {top_k}")
     try:
         boxes = None if regions is None else [[float(edge) for edge in region] for region in regions]
     except (TypeError, ValueError):
         raise InputError("regions must be a list of boxes, each [x1, y1, x2, y2]") from None
-    return Options(top_k, raw, boxes)
+    return Options(top_k, raw, boxes, score, overlap, packed)
 
 
 def _size_of(data: object) -> int:

@@ -8,6 +8,8 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+from PIL import Image
+
 from mlmodelscope.api.model import Prediction
 from mlmodelscope.cli.bars import bars_hidden
 from mlmodelscope.predictor.decoders.base import Result
@@ -29,16 +31,28 @@ def print_prediction(prediction: Prediction, *, as_json: bool) -> None:
 
 def save_rasters(prediction: Prediction, folder: Path) -> Iterator[Path]:
     """Writes each mask and image as a PNG file named after the input. No file is replaced."""
-    stem = re.sub(r"[^\w.-]", "_", Path(prediction.input).stem)[:100]
-    numbers = count()
+    paths = {kind: _free_paths(folder, prediction.input, kind, ".png") for kind in ("mask", "image")}
     for kind, raster in _rasters("", prediction.result):
-        folder.mkdir(parents=True, exist_ok=True)
-        while (
-            path := folder / f"{stem}-{kind}{f'-{number}' if (number := next(numbers)) else ''}.png"
-        ).exists():
-            pass
+        path = next(paths[kind])
         path.write_bytes(base64.b64decode(raster["png"]))
         yield path
+
+
+def save_picture(picture: Image.Image, name: str, folder: Path) -> Path:
+    """Writes a JPEG for a JPEG input, and else a PNG. No file is replaced."""
+    is_jpeg = Path(name).suffix.lower() in (".jpg", ".jpeg")
+    path = next(_free_paths(folder, name, "drawn", ".jpg" if is_jpeg else ".png"))
+    # The source's metadata would have viewers turn the picture again.
+    picture.info.clear()
+    picture.save(path, quality=90, subsampling=0, compress_level=1)
+    return path
+
+
+def _free_paths(folder: Path, name: str, kind: str, suffix: str) -> Iterator[Path]:
+    stem = re.sub(r"[^\w.-]", "_", Path(name).stem)[:100]
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = (folder / f"{stem}-{kind}{f'-{number}' if number else ''}{suffix}" for number in count())
+    yield from (path for path in paths if not path.exists())
 
 
 def _rasters(key: str, value: Result) -> Iterator[tuple[str, Raster]]:
@@ -46,7 +60,9 @@ def _rasters(key: str, value: Result) -> Iterator[tuple[str, Raster]]:
         if value["png"]:
             yield key, value
     elif isinstance(value, dict | list):
-        for inner, part in value.items() if isinstance(value, dict) else (("", each) for each in value):
+        for inner, part in (
+            value.items() if isinstance(value, dict) else ((key.removesuffix("s"), each) for each in value)
+        ):
             yield from _rasters(inner, part)
 
 
@@ -81,8 +97,10 @@ def _size(raster: Raster) -> str:
 
 
 def _ranked_line(entry: dict[str, Result]) -> str:
-    if entry.keys() - {"probability", "score", "box", "mask"} != {"index", "label"}:
+    if entry.keys() - {"probability", "score", "box", "mask", "keypoints"} != {"index", "label"}:
         raise KeyError
     value = f"{entry['probability']:7.2%}" if "probability" in entry else f"{entry['score']:9.4g}"
     box = f"  [{', '.join(f'{edge:.1f}' for edge in entry['box'])}]" if "box" in entry else ""
-    return f"{value}  {entry['label']}{box}" + (f"  mask {_size(entry['mask'])}" if "mask" in entry else "")
+    mask = f"  mask {_size(entry['mask'])}" if "mask" in entry else ""
+    keypoints = f"  {len(entry['keypoints'])} keypoints" if "keypoints" in entry else ""
+    return f"{value}  {entry['label']}{box}{mask}{keypoints}"

@@ -1,9 +1,17 @@
 """The tensors that a graph is expected to take and give. A companion spec has the same form."""
 
 import re
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from mlmodelscope.manifests.inputs import ElementType
 from mlmodelscope.manifests.node import Node
@@ -73,15 +81,57 @@ class Domain(Node):
     enum: tuple[NonNegativeInt, ...] | None = Field(None, description="Every size, in place of a range.")
 
 
+class Quantization(Node):
+    closed = True
+
+    scale: tuple[PositiveFloat, ...] = Field(
+        min_length=1, description="The real value of one step: one, or one for each channel."
+    )
+    zero_point: tuple[int, ...] = Field(
+        (0,), min_length=1, description="The integer that stands for 0, likewise."
+    )
+    axis: NonNegativeInt | None = Field(
+        None, description="The axis of the channels, counting the batch axis."
+    )
+
+    @model_validator(mode="after")
+    def _check_channels(self) -> Self:
+        counts = {len(self.scale), len(self.zero_point)} - {1}
+        if len(counts) > 1:
+            raise ValueError("`scale` and `zero_point` differ in length")
+        if counts and not self.axis:
+            raise ValueError("a value for each channel needs an `axis`, which cannot be the batch axis")
+        return self
+
+
 class TensorSpec(Node):
     closed = True
-    spellings: ClassVar[dict[str, str]] = {"element_type": "dtype"}
+    spellings: ClassVar[dict[str, str]] = {"element_type": "dtype", "quantisation": "quantization"}
 
     name: str = Field("", description="The tensor's name. Without one, it goes by position.")
-    dtype: ElementType | None = Field(None, description="The tensor's type.")
+    dtype: Literal[ElementType, "bfloat16"] | None = Field(None, description="The tensor's type.")
     shape: tuple[Annotated[int | str, BeforeValidator(_axis)], ...] | None = Field(
         None, description="Every axis, the batch axis too: a size, a symbol, or -1 for any size."
     )
+    quantization: Quantization | None = Field(
+        None, description="The real numbers that its integers stand for, if the file does not say."
+    )
+    tile: tuple[PositiveInt, ...] | None = Field(
+        None,
+        min_length=1,
+        description="The graph holds it in tiles of this size along each axis after the batch axis.",
+    )
+
+    @model_validator(mode="after")
+    def _check_tile(self) -> Self:
+        sizes = (self.shape or ())[1:]
+        if self.tile and (
+            len(sizes) != len(self.tile) or not all(isinstance(size, int) and size > 0 for size in sizes)
+        ):
+            raise ValueError(
+                f"`tile` needs the untiled `shape`: the batch axis, and then {len(self.tile)} fixed sizes"
+            )
+        return self
 
 
 class Variant(Node):

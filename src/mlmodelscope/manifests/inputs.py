@@ -53,6 +53,9 @@ class InputParameters(Node):
     min_dimension: PositiveInt | None = Field(
         None, description="Scale so that the shorter side has this length. Overrides `dimensions`."
     )
+    longest_side: PositiveInt | None = Field(
+        None, description="With `min_dimension`: scale less where the longer side would pass this length."
+    )
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = Field(
         "bilinear", description="The resampling filter."
     )

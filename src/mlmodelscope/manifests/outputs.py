@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from mlmodelscope.manifests.inputs import ElementType, Layout
 from mlmodelscope.manifests.node import Node
@@ -19,7 +19,8 @@ Modality = Literal[
 ]
 
 DECODED_TYPES = (
-    "classification", "boundingbox", "semanticsegment", "instancesegment", "image", "embedding", "raw",
+    "classification", "boundingbox", "semanticsegment", "instancesegment", "pose", "image", "embedding",
+    "raw",
 )  # fmt: skip
 
 
@@ -52,6 +53,36 @@ class OutputParameters(Node):
         1, description="Divides y, to give a fraction of the tensor's height."
     )
     background_index: int | None = Field(None, description="Boxes of this class are dropped.")
+    head: Literal["yolov5", "yolov8", "detr"] | None = Field(
+        None,
+        description="The family of detection head to decode. Without one, the graph gives finished boxes.",
+    )
+    box_units: Literal["pixels", "fractions"] = Field(
+        "pixels", description="What a YOLO head's boxes and keypoints measure the tensor in."
+    )
+    class_count: PositiveInt | None = Field(
+        None, description="How many classes the `head` scores. By default as many as there are labels."
+    )
+    keypoints: PositiveInt | None = Field(None, description="How many points each pose has.")
+    keypoint_values: int = Field(
+        3, ge=2, le=3, description="3 if a keypoint is x, y and a score; 2 if it has no score."
+    )
+    score_threshold: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="Keep boxes that score above this. By default 0.25 for YOLO, 0.5 for DETR, and else all.",
+    )
+    nms_iou_threshold: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="Drop a box that overlaps a better one of its class by more. "
+        "By default 0.45 for YOLO, and else none.",
+    )
+    top_k: PositiveInt | None = Field(
+        None, description="Keep this many of the best boxes. By default 300 for YOLO, and else all."
+    )
     mask_threshold: float = Field(0.5, description="A mask's pixel above this belongs to the object.")
     mask_extent: Literal["box", "image"] | None = Field(
         None,
@@ -70,7 +101,7 @@ class OutputParameters(Node):
 class Output(Node):
     type: str = Field(
         description="The first output's type picks the decoder: `classification`, `boundingbox`, "
-        "`semanticsegment`, `instancesegment`, `image`, `embedding` or `raw`. "
+        "`semanticsegment`, `instancesegment`, `pose`, `image`, `embedding` or `raw`. "
         "With a `postprocess` hook it is for readers."
     )
     description: str = Field("", description="For readers.")

@@ -1,6 +1,7 @@
 """Mistakes in how inputs are prepared and outputs are decoded."""
 
 from mlmodelscope.manifests.documents import Hooks
+from mlmodelscope.manifests.head_checks import check_head
 from mlmodelscope.manifests.inputs import InputParameters
 from mlmodelscope.manifests.model import Manifest
 from mlmodelscope.manifests.outputs import DECODED_TYPES, Output
@@ -71,6 +72,9 @@ def _check_resizing(parameters: InputParameters, manifest: Manifest, path: KeyPa
     if parameters.max_dimension and parameters.min_dimension:
         message = "`min_dimension` and `max_dimension` each set the size"
         report.error("CONFLICTING_KEY", (*path, "min_dimension"), message, "keep one of the two")
+    if parameters.longest_side and not 0 < (parameters.min_dimension or 0) <= parameters.longest_side:
+        message = "`longest_side` needs a `min_dimension` that is no larger"
+        report.error("BAD_VALUE", (*path, "longest_side"), message, "alone, write it as `max_dimension`")
     has_size = parameters.dimensions or report.is_refused((*path, "dimensions"))
     if parameters.resize != "stretch" and (by_side or not has_size):
         message = f"`resize: {parameters.resize}` needs a fixed size"
@@ -144,7 +148,8 @@ def _check_decoding(output: Output, manifest: Manifest, report: Report) -> None:
         (report.error if close else report.warning)(
             "UNKNOWN_OUTPUT_TYPE", ("outputs", 0, "type"), message, hint
         )
-    if output.type not in ("boundingbox", "instancesegment"):
+    check_head(output, report)
+    if output.type not in ("boundingbox", "instancesegment") or parameters.head:
         return
     written = [key for key in _BOX_INDEXES if key in parameters.model_fields_set]
     positions = [getattr(parameters, key) for key in _BOX_INDEXES]

@@ -11,7 +11,9 @@ from mlmodelscope.errors import ModelError
 from mlmodelscope.manifests.contracts import MAIN_GRAPH, Variant
 from mlmodelscope.manifests.resources import SPEC_FILE
 from mlmodelscope.predictor.bundle import Bundle
-from mlmodelscope.predictor.matching import Matcher, MismatchError, Symbols
+from mlmodelscope.predictor.matching import Matcher, Symbols
+from mlmodelscope.predictor.native_forms import MismatchError
+from mlmodelscope.predictor.routes import Route
 from mlmodelscope.predictor.signature import SIDES, Signature, schema_mismatch
 
 _MAIN_METHOD = "forward"
@@ -20,10 +22,15 @@ _MAIN_METHOD = "forward"
 @dataclass(frozen=True)
 class GraphContract:
     signature: Signature
-    """What every call is checked against."""
     has_spec: bool = False
     variant: str | None = None
     symbols: Symbols = field(default_factory=dict)
+    route: Route | None = None
+
+    @property
+    def natural(self) -> Signature:
+        """What every call is checked against."""
+        return self.route.natural if self.route else self.signature
 
 
 def settle_contracts(bundle: Bundle, graphs: Mapping[str, dict[str, Any]]) -> dict[str, GraphContract]:

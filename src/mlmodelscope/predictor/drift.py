@@ -100,7 +100,7 @@ class _Comparison:
         elif isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
             # A mask's pixel counts only repeat the mask.
             for key in (key for key in old if not (key == "classes" and is_raster(old.get("mask")))):
-                self.walk(f"{field}.{key}", old[key], new[key])
+                self.walk(f"{field}.{key}", _by_meaning(key, old[key]), _by_meaning(key, new[key]))
             if is_raster(old.get("mask")) and "classes" in old:
                 self._compare_labels(f"{field}.classes", old["classes"], new["classes"])
         elif isinstance(old, list) and isinstance(new, list):
@@ -123,7 +123,11 @@ class _Comparison:
             yield Drift(field, message)
         for field, pairs in self._numbers.items():
             old, new = np.array(pairs, np.float64).T
-            tolerances = (case.box_tolerance, 0) if field.endswith(".box") else (case.atol, case.rtol)
+            tolerances = (
+                (case.box_tolerance, 0)
+                if field.endswith((".box", ".keypoints.position"))
+                else (case.atol, case.rtol)
+            )
             yield from _number_drift(field, old, new, *tolerances)
 
     def _compare_labels(self, field: str, old: Any, new: Any) -> None:
@@ -150,6 +154,13 @@ class _Comparison:
         changed = np.count_nonzero(np.abs(before.astype(np.int32) - after) > allowed)
         if changed > self._case.mask_tolerance * before.size:
             self._changes.setdefault(field, f"{changed / before.size:.2%} of its pixels have changed")
+
+
+def _by_meaning(key: str, value: Any) -> Any:
+    """A keypoint's position and its score have different tolerances."""
+    if key == "keypoints" and isinstance(value, list) and all(isinstance(each, list) for each in value):
+        return [{"position": point[:2], "score": point[2:]} for point in value]
+    return value
 
 
 def _on_shared_canvas(raster: Raster, one: Raster, other: Raster) -> Array:

@@ -118,6 +118,8 @@ def plan_geometry(source: Size, parameters: InputParameters) -> Geometry:
     offset = (0, 0)
     if parameters.max_dimension:
         network = scaled = _scaled(source, parameters.max_dimension / max(source))
+    elif parameters.min_dimension and parameters.longest_side:
+        network = scaled = _within_sides(source, parameters.min_dimension, parameters.longest_side)
     elif parameters.min_dimension:
         network = scaled = _scaled(source, parameters.min_dimension / min(source))
     elif parameters.dimensions is None:
@@ -133,6 +135,15 @@ def plan_geometry(source: Size, parameters: InputParameters) -> Geometry:
             scaled = (shorter_side * source[0] // min(source), shorter_side * source[1] // min(source))
             offset = (-((scaled[0] - network[0]) // 2), -((scaled[1] - network[1]) // 2))
     return Geometry(source, network, scaled, offset, (0, 0, *source))
+
+
+def _within_sides(source: Size, shortest: int, longest: int) -> Size:
+    """Rounded as transformers does for DETR."""
+    short, long = sorted(source)
+    exact = longest * short / long if long / short * shortest > longest else shortest
+    if round(exact) != short:
+        short, long = max(1, round(exact)), int(exact * long / short)
+    return (short, long) if source[0] < source[1] else (long, short)
 
 
 def _scaled(size: Size, factor: float) -> Size:

@@ -35,7 +35,10 @@ class ImageFeeder:
         shape = signature.inputs[0].shape if signature.inputs else None
         self.has_batch_axis = shape is None or len(shape) != 3
         if self.normalization["dtype"] in ("int8", "bool", "string"):
-            raise schema_mismatch(f"{self.normalization['dtype']} cannot hold an image's pixels")
+            raise schema_mismatch(
+                f"{self.normalization['dtype']} cannot hold an image's pixels",
+                "For a quantised graph, write `element_type: float32` with the model's mean and scale.",
+            )
 
     def check_against_graph(self) -> None:
         inputs: Sequence[TensorInfo] = self._signature.inputs or ()
@@ -116,7 +119,7 @@ def normalization(parameters: InputParameters, channels: int = 3) -> dict[str, A
 def with_own_geometry(feed: Feed, parameters: InputParameters) -> Feed:
     """For a ready tensor that stands in for an image, and so is its own source."""
     shape = feed.tensors[0].shape
-    if len(shape) < 3:
+    if len(shape) < 3 or feed.geometry:
         return feed
     height, width = shape[-2:] if parameters.layout == "CHW" else shape[-3:-1]
     return replace(feed, geometry=Geometry.unscaled((width, height))) if width and height else feed

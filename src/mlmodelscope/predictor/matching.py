@@ -8,16 +8,13 @@ from itertools import combinations
 
 from mlmodelscope.manifests import contracts
 from mlmodelscope.manifests.contracts import ANY_SIZE, TensorSpec, Variant, parse_constraint
+from mlmodelscope.predictor.native_forms import MismatchError, with_declared_form
 from mlmodelscope.predictor.signature import SIDES, Axis, Constraint, Side, Signature, TensorInfo, Term
 from mlmodelscope.worker.contract import Domain, format_domain, format_shape, size_from
 
 Symbols = dict[str, int | Domain]
 _UNBOUNDED: Domain = {"min": 0, "max": None, "step": 1}
 _BY_POSITION = re.compile(r"(inputs|outputs)\[(\d+)\]")
-
-
-class MismatchError(Exception):
-    """Why a variant does not match."""
 
 
 class Matcher:
@@ -58,7 +55,8 @@ class Matcher:
         if specs is None:
             return None if infos is None else [(info, TensorSpec()) for info in infos]
         if infos is None:
-            return [(TensorInfo(spec.name or str(position)), spec) for position, spec in enumerate(specs)]
+            infos = [TensorInfo(spec.name or str(position)) for position, spec in enumerate(specs)]
+            return [(with_declared_form(info, spec), spec) for info, spec in zip(infos, specs, strict=True)]
         names = [info.name for info in infos]
         listed = ", ".join(map(str, infos))
         if len(specs) != len(infos) and (side == "inputs" or not all(spec.name for spec in specs)):
@@ -71,7 +69,8 @@ class Matcher:
                 raise MismatchError(f"it lists {spec.name}, but the graph's {side} are {listed}")
             if placed.setdefault(position, spec) is not spec:
                 raise MismatchError(f"it lists {names[position]} twice")
-        return [(info, placed.get(position, TensorSpec())) for position, info in enumerate(infos)]
+        in_order = [placed.get(position, TensorSpec()) for position in range(len(infos))]
+        return [(with_declared_form(info, spec), spec) for info, spec in zip(infos, in_order, strict=True)]
 
     def _bind(self, info: TensorInfo, spec: TensorSpec) -> None:
         if spec.dtype and info.dtype not in (None, spec.dtype):

@@ -22,6 +22,7 @@ from mlmodelscope.predictor.image_feeds import ImageFeeder, with_own_geometry
 from mlmodelscope.predictor.inference import BatchRefusedError, Inference
 from mlmodelscope.predictor.labels import read_labels
 from mlmodelscope.predictor.plan import describe_plan
+from mlmodelscope.predictor.routed_feeds import RoutedFeeder, check_pixels_survive
 from mlmodelscope.predictor.signature import Array, Signature, broken_output, find_layer
 from mlmodelscope.predictor.startup import Loaded
 from mlmodelscope.predictor.text_batches import PaddedInference
@@ -57,7 +58,12 @@ class Pipeline:
         self._has_output_hooks = bool(hooks & _OUTPUT_HOOKS)
         self._decode_threads = decode_threads
         self._takes_images = manifest.inputs[0].type == "image"
-        self._tensors = TensorFeeder(manifest, signature)
+        route = loaded.route
+        self._tensors = (
+            RoutedFeeder(manifest, route)
+            if route and any(route.way_in)
+            else TensorFeeder(manifest, signature)
+        )
         self._images = None
         if self._takes_images and "preprocess" not in hooks:
             self._images = ImageFeeder(manifest, signature, bundle.hooks.automatic_preprocess)
@@ -66,6 +72,8 @@ class Pipeline:
         )
         if hooks.isdisjoint({"preprocess", "after_preprocess"}):
             (self._images or self._texts or self._tensors).check_against_graph()
+            if self._images and route:
+                check_pixels_survive(self._images, route)
         self._input_hooks: HookFeeder | None = None
         if self._texts and hooks & INPUT_HOOKS:
             self._input_hooks = TextHookFeeder(manifest, hooks, self._tensors, self._texts, self._in_thread)
@@ -96,6 +104,8 @@ class Pipeline:
 
     async def prepare(self, data: object, options: Options) -> Request:
         """`data` is a file's content, text, a tensor, or a map from names to tensors."""
+        if options.packed or options.score_threshold is not None or options.nms_iou_threshold is not None:
+            self._decoder.check_box_options(options)
         if options.regions is not None:
             return Request(await self._prepare_regions(data, options.regions), options, "regions")
         is_image = self._takes_images and isinstance(data, bytes)

@@ -1,6 +1,7 @@
 """Describes a running model: what callers see, what its graphs need, and the steps between."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from mlmodelscope.manifests.contracts import MAIN_GRAPH
@@ -11,6 +12,7 @@ from mlmodelscope.predictor.decoders.base import Decoder, Step
 from mlmodelscope.predictor.feeds import TensorFeeder
 from mlmodelscope.predictor.image_feeds import ImageFeeder
 from mlmodelscope.predictor.images import DECODE_MARGIN, SCALED_DECODING_PIXELS, allows_scaled_decoding
+from mlmodelscope.predictor.routes import Route
 from mlmodelscope.predictor.signature import SIDES, TensorInfo
 from mlmodelscope.predictor.startup import Loaded
 from mlmodelscope.predictor.text_feeds import TextFeeder
@@ -32,6 +34,8 @@ def describe_plan(
         takes |= texts.limits
     if hooks.isdisjoint({"before_preprocess", "preprocess", "after_preprocess"}):
         takes["tensors"] = [_tensor(info) for info in tensors.inputs]
+        if loaded.route and any(loaded.route.way_in):
+            takes["ready_tensors"] = [_tensor(info) for info in loaded.route.native.inputs or ()]
     gives: dict[str, Any] = {"type": decoder.result_type, "form": decoder.result_form}
     if "after_postprocess" in hooks or ("postprocess" in hooks and decoder.result_type == "raw"):
         gives = {"type": "general", "form": "JSON from a hook"}
@@ -40,7 +44,7 @@ def describe_plan(
         "public_contract": {"input": takes, "result": gives},
         "model_contract": graphs.pop(MAIN_GRAPH),
         "further_graphs": graphs,
-        "steps": list(_steps(takes["type"] == "image", hooks, images, texts, decoder)),
+        "steps": list(_steps(takes["type"] == "image", hooks, images, texts, loaded.route, decoder)),
     }
 
 
@@ -60,12 +64,14 @@ def _contract(contract: GraphContract) -> dict[str, Any]:
 
 def _tensor(info: TensorInfo) -> dict[str, Any]:
     domains = {axis: domain for axis, domain in zip(info.shape or (), info.domains, strict=False) if domain}
+    quantization = {key: value for key, value in (info.quantization or {}).items() if key != "declared"}
     return {
         "name": info.name,
         "dtype": info.dtype,
         "shape": None if info.shape is None else list(info.shape),
         **({"domains": domains} if domains else {}),
-        **({"quantization": info.quantization} if info.quantization else {}),
+        **({"quantization": quantization} if quantization else {}),
+        **({"tiling": info.tiling} if info.tiling else {}),
     }
 
 
@@ -74,6 +80,7 @@ def _steps(
     hooks: frozenset[str],
     images: ImageFeeder | None,
     texts: TextFeeder | None,
+    route: Route | None,
     decoder: Decoder,
 ) -> Iterator[Step]:
     def hook(name: str) -> list[Step]:
@@ -85,7 +92,9 @@ def _steps(
     yield from _image_steps(images) if images else texts.steps() if texts else hook("preprocess")
     yield from hook("after_preprocess")
     yield {"step": "check_inputs"}
+    yield from chain(*route.way_in) if route else ()
     yield {"step": "run", "graph": MAIN_GRAPH}
+    yield from chain(*route.way_out) if route else ()
     yield {"step": "check_outputs"}
     yield from hook("before_postprocess")
     yield from hook("postprocess")
@@ -116,7 +125,8 @@ def _resize(parameters: InputParameters) -> Step:
     if parameters.max_dimension:
         return {"mode": "longest_side", "length": parameters.max_dimension}
     if parameters.min_dimension:
-        return {"mode": "shortest_side", "length": parameters.min_dimension}
+        limit = {"longest_side": parameters.longest_side} if parameters.longest_side else {}
+        return {"mode": "shortest_side", "length": parameters.min_dimension, **limit}
     if not parameters.dimensions:
         return {}
     _, height, width = parameters.dimensions

@@ -24,6 +24,8 @@ class TensorInfo:
     domains: tuple[Domain | None, ...] = ()
     """One for each axis, or none at all."""
     quantization: dict[str, Any] | None = None
+    tiling: dict[str, Any] | None = None
+    """The size of a `tile`, and the `shape` in which the graph holds them."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.dtype or 'any'}{format_shape(self.shape)}"

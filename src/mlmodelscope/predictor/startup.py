@@ -1,6 +1,6 @@
 """Brings a worker to the point where it can answer."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from mlmodelscope.manifests.resources import GOLDENS_FOLDER, graph_file_names
 from mlmodelscope.predictor.bundle import Bundle, Framework, Interpreter
 from mlmodelscope.predictor.contracts import GraphContract, settle_contracts
 from mlmodelscope.predictor.frameworks import graph_request, import_framework
+from mlmodelscope.predictor.routes import Route, plan_route
 from mlmodelscope.predictor.signature import Signature
 from mlmodelscope.predictor.workers import Worker
 
@@ -26,20 +27,32 @@ class Loaded:
 
     @property
     def signature(self) -> Signature:
-        return self.contracts[MAIN_GRAPH].signature
+        return self.contracts[MAIN_GRAPH].natural
+
+    @property
+    def route(self) -> Route | None:
+        return self.contracts[MAIN_GRAPH].route
 
 
 async def start_worker(bundle: Bundle, lanes: int, threads: int) -> tuple[Worker, Loaded]:
     worker = await Worker.start(bundle.interpreter, lanes)
     try:
         found = await import_framework(worker, bundle.framework)
-        main = graph_request(bundle, threads)
+        request = graph_request(bundle, threads)
+        # Contracts are matched against the graph's own integers, and the route converts them.
+        main = request | {"real_inputs": False, "real_outputs": False}
         loaded = await worker.lanes[0].call(
             "load", graph=main, further=_further_graphs(bundle, main), hooks=_hook_setup(bundle, worker)
         )
-        contracts = settle_contracts(bundle, loaded["graphs"])
-        signatures = {name: asdict(contract.signature) for name, contract in contracts.items()}
-        await worker.lanes[0].call("start", signatures=signatures)
+        contracts = {
+            name: replace(contract, route=_route(bundle, name, contract.signature, request))
+            for name, contract in settle_contracts(bundle, loaded["graphs"]).items()
+        }
+        await worker.lanes[0].call(
+            "start",
+            signatures={name: asdict(contract.natural) for name, contract in contracts.items()},
+            routes={name: asdict(contract.route) for name, contract in contracts.items() if contract.route},
+        )
     except BaseException:
         await worker.end()
         raise
@@ -56,6 +69,20 @@ async def read_signature(interpreter: Interpreter, framework: Framework, graph: 
         return Signature.from_worker(loaded["graphs"][MAIN_GRAPH])
     finally:
         await worker.end()
+
+
+def _route(bundle: Bundle, graph: str, signature: Signature, request: dict[str, Any]) -> Route | None:
+    manifest, is_main = bundle.manifest, graph == MAIN_GRAPH
+    return plan_route(
+        signature,
+        manifest.inputs if is_main else (),
+        manifest.outputs if is_main else (),
+        real_inputs=request["real_inputs"],
+        real_outputs=request["real_outputs"],
+        makes_pixels=is_main
+        and manifest.inputs[0].type == "image"
+        and "preprocess" not in bundle.hooks.names,
+    )
 
 
 def _further_graphs(bundle: Bundle, main: dict[str, Any]) -> dict[str, dict[str, Any]]:

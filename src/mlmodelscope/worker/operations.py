@@ -12,6 +12,7 @@ from .failures import Failure, summarize
 from .graphs import Graphs
 from .hook_runner import HookRunner
 from .pixels import to_tensor
+from .routes import RoutedGraph
 
 
 class Operations:
@@ -42,16 +43,21 @@ class Operations:
         described = {name: each.describe() for name, each in self._graphs.items()}
         return {"graphs": described, "hooks": self._hooks.per_request}
 
-    def start(self, signatures: Dict[str, Dict[str, Any]]) -> None:
+    def start(self, signatures: Dict[str, Dict[str, Any]], routes: Dict[str, Dict[str, Any]]) -> None:
         """Called once every graph has matched its contract."""
         for name, signature in signatures.items():
             self._graphs[name].hold_to(signature)
+        for name, route in routes.items():
+            self._graphs[name].graph = RoutedGraph(self._graphs[name].graph, route)
+        self._graph = self._graphs["main"].graph
         self._hooks.start()
         _return_freed_memory()
 
     def run(self, tensors: List[Array], pixels: Optional[Dict[str, Any]] = None) -> List[Array]:
         """With `pixels`, the one tensor holds 8-bit pixels, which cross in a quarter of the bytes."""
         if pixels is not None:
+            if isinstance(self._graph, RoutedGraph):
+                return self._graph.run_pixels(tensors[0], pixels)
             tensors = [to_tensor(tensors[0], **pixels)]
         return self._graph.run(tensors)
 

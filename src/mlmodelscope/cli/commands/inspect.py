@@ -44,6 +44,7 @@ def _lines(description: dict[str, Any]) -> Iterator[str]:
         _row("or tensor" if takes["type"] == "image" else "tensor", _tensor(each))
         for each in takes.get("tensors", ())
     )
+    yield from (_row("or ready", _tensor(each)) for each in takes.get("ready_tensors", ()))
     yield _row("result", f"{gives['type']}: {gives['form']}")
     yield _row("batch", f"up to {description['max_batch']}")
     for name, contract in {"": description["model_contract"], **description["further_graphs"]}.items():
@@ -76,6 +77,8 @@ def _tensor(tensor: dict[str, Any]) -> str:
 
     notes = [f"{symbol} is {format_domain(domain)}" for symbol, domain in tensor.get("domains", {}).items()]
     notes += ["quantised"] * ("quantization" in tensor)
+    if tiling := tensor.get("tiling"):
+        notes.append(f"in tiles of {tiling['tile']}, held as {format_shape(tiling['shape'])}")
     return "; ".join([f"{tensor['name']} {tensor['dtype'] or 'any'}{format_shape(tensor['shape'])}", *notes])
 
 

@@ -25,11 +25,17 @@ class Options:
     """What a caller may choose for each input."""
 
     top_k: int | None = None
-    """Keep this many of the best. By default 5 classes, and every detection."""
+    """Keep this many of the best. By default 5 classes, and the manifest's number of detections."""
     raw: bool = False
     """Give the graph's outputs by name, undecoded."""
     regions: Sequence[Sequence[float]] | None = None
     """Run the model on each of these parts of an image: x1, y1, x2 and y2 in source pixels."""
+    score_threshold: float | None = None
+    """Keep the detections that score above this."""
+    nms_iou_threshold: float | None = None
+    """Drop a detection that overlaps a better one of its class by more than this."""
+    packed: bool = False
+    """Give detections as `{boxes}`, which is float32 [N, 6]: x1, y1, x2, y2, score and class."""
 
 
 @dataclass(slots=True)
@@ -77,6 +83,12 @@ class Decoder(ABC):
     def check_against_graph(self) -> None:  # noqa: B027
         """Called at load when the graph's outputs come straight here."""
 
+    def check_box_options(self, options: Options) -> None:
+        """Called for a request that has a threshold or asks for packed boxes."""
+        raise InputError(
+            f"thresholds and packed results are for boxes, but the model gives {self.result_type}"
+        )
+
     @abstractmethod
     def steps(self, *, after_hook: bool) -> list[Step]:
         """What `adopt` does if `after_hook`, and else what `decode` does."""
@@ -89,8 +101,8 @@ class Decoder(ABC):
     def adopt(self, returned: Any, items: Sequence[Item]) -> list[Result]:
         """From what a `postprocess` hook returned in the modality's form."""
 
-    def _position(self, key: str) -> int:
-        layer = getattr(self._parameters, key) or self._parameters.output_layer or "0"
+    def _position(self, key: str, usual: str | None = None) -> int:
+        layer = getattr(self._parameters, key) or usual or self._parameters.output_layer or "0"
         return find_layer(layer, self._signature.outputs, key)
 
     def _output(self, outputs: Sequence[Array], key: str) -> Array:

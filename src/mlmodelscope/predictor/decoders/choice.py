@@ -7,14 +7,16 @@ from typing import Any
 from mlmodelscope.errors import ModelError
 from mlmodelscope.manifests.documents import Hooks
 from mlmodelscope.manifests.model import Manifest
-from mlmodelscope.predictor.decoders.base import Decoder, FormError, Item, Result, Step
+from mlmodelscope.predictor.decoders.base import Decoder, FormError, Item, Options, Result, Step
 from mlmodelscope.predictor.decoders.classification import ClassificationDecoder
 from mlmodelscope.predictor.decoders.detection import DetectionDecoder
+from mlmodelscope.predictor.decoders.detr import DetrDecoder
 from mlmodelscope.predictor.decoders.embedding import EmbeddingDecoder
 from mlmodelscope.predictor.decoders.image import ImageDecoder
 from mlmodelscope.predictor.decoders.instances import InstanceDecoder
 from mlmodelscope.predictor.decoders.raw import RawDecoder
 from mlmodelscope.predictor.decoders.segmentation import SegmentationDecoder
+from mlmodelscope.predictor.decoders.yolo import PoseDecoder, YoloDecoder, YoloMaskDecoder
 from mlmodelscope.predictor.signature import Signature
 
 MakeDecoder = Callable[[Manifest, Signature, Sequence[str] | None], Decoder]
@@ -28,6 +30,15 @@ BY_OUTPUT_TYPE: dict[str, type[Decoder]] = {
     "embedding": EmbeddingDecoder,
     "raw": RawDecoder,
     "general": RawDecoder,
+}
+BY_HEAD: dict[tuple[str, str | None], type[Decoder]] = {
+    ("boundingbox", "detr"): DetrDecoder,
+    ("boundingbox", "yolov5"): YoloDecoder,
+    ("boundingbox", "yolov8"): YoloDecoder,
+    ("pose", "yolov5"): PoseDecoder,
+    ("pose", "yolov8"): PoseDecoder,
+    ("instancesegment", "yolov5"): YoloMaskDecoder,
+    ("instancesegment", "yolov8"): YoloMaskDecoder,
 }
 BY_MODALITY: dict[str, type[Decoder]] = {
     "image_classification": ClassificationDecoder,
@@ -56,6 +67,9 @@ class _Implied(RawDecoder):
         self.result_form = f"{likely.result_form}; or JSON from a hook"
         self.is_slow = likely.is_slow
 
+    def check_box_options(self, options: Options) -> None:
+        self._likely.check_box_options(options)
+
     def steps(self, *, after_hook: bool) -> list[Step]:
         return self._likely.steps(after_hook=after_hook)
 
@@ -72,6 +86,8 @@ def choose_decoder(manifest: Manifest, hooks: Hooks) -> MakeDecoder:
     if not hooks.automatic_postprocess:
         return RawDecoder
     output_type = manifest.outputs[0].type
+    if decoder := BY_HEAD.get((output_type, manifest.outputs[0].parameters.head)):
+        return decoder
     if output_type not in BY_OUTPUT_TYPE:
         raise ModelError(
             f"there is no decoder for {output_type}",

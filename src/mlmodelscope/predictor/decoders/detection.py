@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NotRequired
+from typing import Any, ClassVar, NotRequired
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from mlmodelscope.errors import ModelError
+from mlmodelscope.errors import InputError, ModelError
 from mlmodelscope.predictor.decoders.base import (
     Decoder,
     FormError,
     Item,
+    Options,
     Result,
     Step,
     numbers,
@@ -20,17 +22,21 @@ from mlmodelscope.predictor.decoders.base import (
 )
 from mlmodelscope.predictor.decoders.classification import Classification
 from mlmodelscope.predictor.decoders.rasters import Raster
+from mlmodelscope.predictor.decoders.suppression import suppress
 from mlmodelscope.predictor.geometry import Geometry
 from mlmodelscope.predictor.signature import Array, broken_output, schema_mismatch
 
 # Boxes may overhang the image, but if most reach this many times its size, they are no fractions.
 _FAR_OUTSIDE = 4
+_SETTINGS = ("score_threshold", "nms_iou_threshold", "top_k")
 
 
 class Detection(Classification):
     box: list[float]
     """x1, y1, x2 and y2, in source pixels."""
     mask: NotRequired[Raster]
+    keypoints: NotRequired[list[list[float]]]
+    """Each is x and y in source pixels, and a score."""
 
 
 @dataclass(frozen=True)
@@ -42,12 +48,18 @@ class Candidates:
     boxes: Array
     """x1, y1, x2 and y2, as fractions of the tensor."""
     masks: Array | None = None
+    extras: Array | None = None
+    """What else a head holds for each, such as keypoints."""
 
 
 class DetectionDecoder(Decoder):
     result_type = "detection"
     result_form = "[{index, label, probability or score, box}], best first"
     _hook_form = "scores, classes and boxes"
+    _usual_score_threshold: ClassVar[float | None] = None
+    _usual_nms_iou_threshold: ClassVar[float | None] = None
+    _usual_top_k: ClassVar[int | None] = None
+    _clips_boxes = False
 
     def check_against_graph(self) -> None:
         keys = self._layer_keys()
@@ -61,10 +73,23 @@ class DetectionDecoder(Decoder):
         if self._parameters.classes_layer:
             self._expect("classes_layer", (1, 2, 3), "[batch, boxes]")
 
+    def check_box_options(self, options: Options) -> None:
+        for name in "score_threshold", "nms_iou_threshold":
+            if not 0 <= (getattr(options, name) or 0) <= 1:
+                raise InputError(f"{name} must be 0 to 1, not {getattr(options, name)}")
+
     def steps(self, *, after_hook: bool) -> list[Step]:
-        steps: list[Step] = [{"step": "rank"}, {"step": "map_to_source"}]
-        if after_hook:
-            return steps
+        score, overlap, top_k = (self._setting(name, Options()) for name in _SETTINGS)
+        return [
+            *([] if after_hook else self._reading_steps()),
+            *([] if score is None else [{"step": "filter", "score_threshold": score}]),
+            {"step": "rank"},
+            *([] if overlap is None else [{"step": "suppress", "nms_iou_threshold": overlap}]),
+            *([] if top_k is None else [{"step": "keep_best", "top_k": top_k}]),
+            {"step": "map_to_source"},
+        ]
+
+    def _reading_steps(self) -> list[Step]:
         parameters = self._parameters
         edges = dict(zip(self._edge_positions(), ("xmin", "ymin", "xmax", "ymax"), strict=True))
         read = {
@@ -74,7 +99,7 @@ class DetectionDecoder(Decoder):
             "background_index": parameters.background_index,
         }
         transform = parameters.probabilities_transform
-        return [read, *([] if transform == "none" else [{"step": transform}]), *steps]
+        return [read, *([] if transform == "none" else [{"step": transform}])]
 
     def decode(self, outputs: Sequence[Array], items: Sequence[Item]) -> list[Result]:
         columns = {key: self._output(outputs, key) for key in self._layer_keys()}
@@ -96,7 +121,7 @@ class DetectionDecoder(Decoder):
         ]
         candidates = []
         for scores, classes, given_boxes, *masks in zip(*columns, strict=True):
-            boxes = _boxes(given_boxes)
+            boxes = as_boxes(given_boxes)
             candidates.append(
                 Candidates(
                     _column(scores, len(boxes), "the scores"),
@@ -116,12 +141,22 @@ class DetectionDecoder(Decoder):
             *["classes_layer"] * bool(self._parameters.classes_layer),
         ]
 
+    def _setting(self, name: str, options: Options) -> Any:
+        """The request's, or else the manifest's, or else what is usual for the head."""
+        choices = getattr(options, name), getattr(self._parameters, name), getattr(self, f"_usual_{name}")
+        return next((choice for choice in choices if choice is not None), None)
+
+    def _expected_classes(self) -> int | None:
+        return self._parameters.class_count or (
+            len(self._labels) - self._parameters.label_offset if self._labels else None
+        )
+
     def _edge_positions(self) -> list[int]:
         return [getattr(self._parameters, f"{edge}_index") for edge in ("xmin", "ymin", "xmax", "ymax")]
 
     def _read(self, row: dict[str, Array]) -> Candidates:
         parameters = self._parameters
-        boxes = _boxes(row["boxes_layer"])[:, self._edge_positions()]
+        boxes = as_boxes(row["boxes_layer"])[:, self._edge_positions()]
         boxes /= [parameters.scale_width, parameters.scale_height] * 2
         scores = numbers(row["probabilities_layer"], "the scores")
         if scores.ndim == 2 and len(scores) == len(boxes) and scores.shape[1] > 1:
@@ -145,43 +180,80 @@ class DetectionDecoder(Decoder):
         masks = numbers(row["masks_layer"], "the masks", "biuf") if "masks_layer" in row else None
         return Candidates(scores, classes, boxes, masks)
 
-    def _report(self, found: Candidates, item: Item, *, after_hook: bool) -> list[Detection]:
-        geometry = item.geometry(after_hook=after_hook)
-        if geometry is None:
-            raise ModelError(
-                "boxes cannot be put in source pixels, since the input is no image",
-                code="NO_GEOMETRY",
-                hint="Call ctx.set_geometry with source_size in a preprocess hook, or ask for raw outputs.",
-            )
-        order = np.argsort(-found.scores.astype(np.float64), kind="stable")
-        if not after_hook and self._parameters.background_index is not None:
-            order = order[found.classes[order] != self._parameters.background_index]
+    def _report(self, found: Candidates, item: Item, *, after_hook: bool) -> Result:
+        geometry = source_geometry(item, after_hook=after_hook)
         # Some detectors fill their unused rows with -1.
         is_real = found.classes >= 0
-        _check_fractions(found.boxes[is_real & (found.scores != 0)], after_hook)
+        if after_hook or not self._parameters.head:
+            _check_fractions(found.boxes[is_real & (found.scores != 0)], after_hook)
         are_probabilities = bool(((found.scores >= 0) & (found.scores <= 1))[is_real].all())
-        order = order[: item.options.top_k]
+        order = self._select(found, item.options, after_hook)
         boxes = geometry.to_source(found.boxes[order] * (geometry.network_size * 2))
+        details = self._details(found, order, boxes, geometry)
+        # Padding is no part of the source, so a box that reaches into it is cut.
+        if self._clips_boxes or geometry.is_padded:
+            left, top, right, bottom = geometry.seen_window
+            boxes = boxes.clip([left, top] * 2, [right, bottom] * 2)
+        scores, classes = found.scores[order], found.classes[order]
+        if item.options.packed:
+            return packed(np.column_stack([boxes, scores, classes]), details)
         detections: list[Any] = []
-        for score, index, box in zip(
-            found.scores[order].tolist(),
-            found.classes[order].tolist(),
-            _off_padding(boxes, geometry),
-            strict=True,
-        ):
+        for score, index, box in zip(scores.tolist(), classes.tolist(), boxes.tolist(), strict=True):
             label = "none" if score < 0 or index < 0 else self._label(index)
             key = "probability" if are_probabilities and index >= 0 else "score"
             detections.append({"index": index, "label": label, key: float(score), "box": box})
-        self._add_details(detections, found, order, boxes, geometry)
+        for key, values in details.items():
+            for detection, value in zip(
+                detections, values if key == "mask" else values.tolist(), strict=True
+            ):
+                detection[key] = value
         return detections
 
-    def _add_details(
-        self, detections: list[Detection], found: Candidates, order: Array, boxes: Array, geometry: Geometry
-    ) -> None:
-        """For heads that give more than a box. `order` picks the detections from `found`."""
+    def _select(self, found: Candidates, options: Options, after_hook: bool) -> Array:
+        """The positions of those to report, best first."""
+        score, overlap, top_k = (self._setting(name, options) for name in _SETTINGS)
+        order = np.argsort(-found.scores.astype(np.float64), kind="stable")
+        if not after_hook and self._parameters.background_index is not None:
+            order = order[found.classes[order] != self._parameters.background_index]
+        if score is not None:
+            order = order[found.scores[order] > score]
+        if overlap is not None:
+            order = order[suppress(found.boxes[order], found.classes[order], overlap, top_k or len(order))]
+        return order[:top_k]
+
+    def _details(
+        self, found: Candidates, order: Array, boxes: Array, geometry: Geometry
+    ) -> dict[str, Result]:
+        """For heads that give more than a box: each further key, with a value for each in `order`."""
+        return {}
 
 
-def _boxes(value: Any) -> Array:
+def packed(rows: ArrayLike, details: dict[str, Result]) -> dict[str, Result]:
+    return {
+        "boxes": np.array(rows, np.float32).reshape(-1, 6),
+        **({"keypoints": details["keypoints"].astype(np.float32)} if "keypoints" in details else {}),
+        **({"masks": details["mask"]} if "mask" in details else {}),
+    }
+
+
+def source_geometry(item: Item, *, after_hook: bool) -> Geometry:
+    geometry = item.geometry(after_hook=after_hook)
+    if geometry is None:
+        raise ModelError(
+            "boxes cannot be put in source pixels, since the input is no image",
+            code="NO_GEOMETRY",
+            hint="Call ctx.set_geometry with source_size in a preprocess hook, or ask for raw outputs.",
+        )
+    return geometry
+
+
+def corners(centred: Array) -> Array:
+    """From each box's centre, width and height."""
+    half = centred[:, 2:] / 2
+    return np.hstack([centred[:, :2] - half, centred[:, :2] + half])
+
+
+def as_boxes(value: Any) -> Array:
     boxes = numbers(value, "the boxes")
     if boxes.shape == (0,):
         return np.empty((0, 4))
@@ -205,11 +277,3 @@ def _check_fractions(boxes: Array, after_hook: bool) -> None:
             if after_hook
             else "If they are pixels, set the output's scale_width and scale_height to the tensor's size.",
         )
-
-
-def _off_padding(boxes: Array, geometry: Geometry) -> list[list[float]]:
-    """Padding is no part of the source, so a box that reaches into it is cut."""
-    if geometry.is_padded:
-        left, top, right, bottom = geometry.seen_window
-        boxes = boxes.clip([left, top] * 2, [right, bottom] * 2)
-    return boxes.tolist()  # type: ignore[no-any-return]

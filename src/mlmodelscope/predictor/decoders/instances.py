@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from mlmodelscope.predictor.decoders.base import (
     FormError,
@@ -16,11 +15,13 @@ from mlmodelscope.predictor.decoders.base import (
     whole_numbers,
     wrong_shape,
 )
-from mlmodelscope.predictor.decoders.detection import Candidates, Detection, DetectionDecoder
+from mlmodelscope.predictor.decoders.detection import Candidates, Detection, DetectionDecoder, packed
 from mlmodelscope.predictor.decoders.rasters import Raster, to_raster
 from mlmodelscope.predictor.decoders.segmentation import index_mask, mask_in_source
 from mlmodelscope.predictor.geometry import Geometry, pixels_within
 from mlmodelscope.predictor.signature import Array, broken_output
+
+_BAND_PIXELS = 1 << 16
 
 
 class InstanceDecoder(DetectionDecoder):
@@ -51,45 +52,30 @@ class InstanceDecoder(DetectionDecoder):
     def _layer_keys(self) -> list[str]:
         return [*super()._layer_keys(), "masks_layer"]
 
-    def _add_details(
-        self, detections: list[Detection], found: Candidates, order: Array, boxes: Array, geometry: Geometry
-    ) -> None:
+    def _details(
+        self, found: Candidates, order: Array, boxes: Array, geometry: Geometry
+    ) -> dict[str, Result]:
         masks, count = found.masks, len(found.boxes)
         assert masks is not None
         if (count or masks.size) and (masks.ndim not in (3, 4) or len(masks) != count or not masks.size):
             raise wrong_shape(
                 "the masks", masks, f"[{count}, height, width] or [{count}, classes, height, width]"
             )
-        for detection, position, box in zip(detections, order, boxes, strict=True):
+        placed = []
+        for position, box in zip(order, boxes, strict=True):
             mask = masks[position]
             if mask.ndim == 3:
-                channel = max(detection["index"], 0) if len(mask) > 1 else 0
+                channel = max(int(found.classes[position]), 0) if len(mask) > 1 else 0
                 if channel >= len(mask):
                     raise broken_output(f"a box has class {channel}, but only {len(mask)} classes have masks")
                 mask = mask[channel]
-            detection["mask"] = self._placed(mask, box, geometry)
+            spans_tensor = mask.shape[::-1] == geometry.network_size
+            spans_box = (self._parameters.mask_extent or ("image" if spans_tensor else "box")) == "box"
+            extent = box if spans_box else geometry.to_source((0, 0, *geometry.network_size))
+            placed.append(place_mask(mask, extent, box, geometry, self._parameters.mask_threshold))
+        return {"mask": placed}
 
-    def _placed(self, mask: Array, box: Array, geometry: Geometry) -> Raster:
-        window = pixels_within(box, geometry.seen_window)
-        size = (window[2] - window[0], window[3] - window[1])
-        if not all(size):
-            return to_raster(np.zeros(size[::-1], bool), window)
-        spans_tensor = mask.shape[::-1] == geometry.network_size
-        if (self._parameters.mask_extent or ("image" if spans_tensor else "box")) == "image":
-            box = geometry.to_source((0, 0, *geometry.network_size))
-        # The window in the mask's own cells. Its pixels' centres are inside, but its edges may not be.
-        cells = np.array(mask.shape[::-1] * 2)
-        part = (window - np.tile(box[:2], 2)) / np.tile(box[2:] - box[:2], 2) * cells
-        steps = (part[2:] - part[:2]) / size
-        picture = Image.fromarray(mask.astype(np.float32)).transform(
-            size,
-            Image.Transform.AFFINE,
-            (steps[0], 0, part[0], 0, steps[1], part[1]),
-            Image.Resampling.BILINEAR,
-        )
-        return to_raster(np.asarray(picture) > self._parameters.mask_threshold, window)
-
-    def _from_numbered_mask(self, mask: Array, classes: Array, item: Item) -> list[Detection]:
+    def _from_numbered_mask(self, mask: Array, classes: Array, item: Item) -> Result:
         """Each pixel is a position in `classes`, and 0 is the background."""
         if mask.max() >= max(len(classes), 1):
             raise broken_output(
@@ -113,4 +99,40 @@ class InstanceDecoder(DetectionDecoder):
                     "mask": to_raster(inside[y1:y2, x1:x2], window),
                 }
             )
-        return detections[: item.options.top_k]
+        detections = detections[: self._setting("top_k", item.options)]
+        if item.options.packed:
+            boxes = [[*each["box"], 1, each["index"]] for each in detections]
+            return packed(boxes, {"mask": [each["mask"] for each in detections]})
+        return detections
+
+
+def place_mask(mask: Array, extent: Array, box: Array, geometry: Geometry, threshold: float) -> Raster:
+    """The source pixels in `box` where `mask`, stretched bilinearly over `extent`, is above the threshold."""
+    window = left, top, right, bottom = pixels_within(box.tolist(), geometry.seen_window)
+    inside = np.empty((bottom - top, right - left), bool)
+    if inside.size:
+        columns, across = _cells(left, right, extent[0], extent[2], mask.shape[1])
+        rows, down = _cells(top, bottom, extent[1], extent[3], mask.shape[0])
+        near = mask[rows[0] : rows[-1] + 2].astype(np.float32, copy=False)
+        starts = near.take(columns, axis=1)
+        wide = starts + (near.take(columns + 1, axis=1, mode="clip") - starts) * across
+        slopes = np.zeros_like(wide)
+        slopes[:-1] = wide[1:] - wide[:-1]
+        rows -= rows[0]
+        # In bands that stay in the processor's cache.
+        height = 1 + _BAND_PIXELS // len(columns)
+        for start in range(0, len(rows), height):
+            band = slice(start, start + height)
+            values = slopes[rows[band]]
+            values *= down[band, None]
+            values += wide[rows[band]]
+            np.greater(values, threshold, out=inside[band])
+    return to_raster(inside, window)
+
+
+def _cells(first: int, end: int, start: float, stop: float, count: int) -> tuple[Array, Array]:
+    """For each pixel: the cell before its centre, and how far it is towards the next."""
+    places = (np.arange(first, end) + (0.5 - start)) * (count / (stop - start)) - 0.5
+    places = np.minimum(np.maximum(places, 0), count - 1)
+    cells = places.astype(np.intp)
+    return cells, (places - cells).astype(np.float32)
