@@ -100,7 +100,9 @@ def client(seed, deadline):
         if got == expected:
             outcomes["the expected error" if isinstance(got, str) else "the right answer"] += 1
         else:
-            outcomes[got if got in CLEAR_ERRORS else f"WRONG: {got} for {expected}"] += 1
+            outcomes[
+                got if got in CLEAR_ERRORS else f"WRONG: {got if isinstance(got, str) else 'answer'}"
+            ] += 1
     return outcomes
 
 

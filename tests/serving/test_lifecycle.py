@@ -244,3 +244,20 @@ def test_a_model_whose_golden_cases_drift_never_gets_ready(runtime, serve, cli, 
     drifted = serve(manifest, "--runtime", runtime, wait=False)
     assert drifted.process.wait(60) == 1
     assert [event.get("code") for event in drifted.events() if "model_" in event["event"]] == ["GOLDEN_DRIFT"]
+
+
+def test_a_worker_that_is_killed_as_it_loads_fails_no_request(serve, tmp_path):
+    doomed = tmp_path / "doomed"
+    hook = f"""
+        import os
+        if os.path.exists({str(doomed)!r}):
+            os.remove({str(doomed)!r})
+            os._exit(9)
+        def postprocess(ctx, data): return [os.getpid()]
+    """
+    server = serve(write_model(tmp_path, postprocess=hook), "--trust-code", "--hook-workers=1")
+    first = server.result(json=[1, 2, 3])
+    doomed.touch()
+    os.kill(first, signal.SIGKILL)
+    assert server.result(json=[1, 2, 3]) != first
+    assert not doomed.exists()

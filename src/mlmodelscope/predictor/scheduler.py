@@ -16,6 +16,8 @@ from mlmodelscope.predictor.runner import closed_error
 from mlmodelscope.predictor.tallies import Tallies
 from mlmodelscope.predictor.workers import Lane, Worker, WorkerDiedError
 
+_STARTS_TRIED = 3
+
 
 @dataclass(slots=True)
 class _Job:
@@ -200,7 +202,7 @@ class Scheduler:
 
     async def _start_worker(self) -> None:
         try:
-            self._enlist(await self._new_worker())
+            self._enlist(await self._start_patiently())
         except ModelscopeError as error:
             if self._workers:
                 # Perhaps there is no memory for another. Carry on with those that run.
@@ -209,6 +211,13 @@ class Scheduler:
                 self._fail_waiting(ModelError(f"no worker starts: {error}", code=WorkerDiedError.code))
         finally:
             self._starting_worker = False
+
+    async def _start_patiently(self) -> Worker:
+        """One worker that is killed as it loads should not fail every request that waits for it."""
+        for _ in range(_STARTS_TRIED - 1):
+            with suppress(WorkerDiedError):
+                return await self._new_worker()
+        return await self._new_worker()
 
     def _enlist(self, worker: Worker) -> None:
         def discharge(_: object) -> None:
