@@ -11,6 +11,7 @@ import argparse
 import os
 import statistics
 import sys
+import time
 import traceback
 from pathlib import Path
 
@@ -39,7 +40,7 @@ COST_PORT = 9000
 
 def row(what, seen, target="", is_met=None):
     verdict = "" if is_met is None else "ok" if is_met else "MISSED"
-    print(f"{what:36} {seen:60} {target:36} {verdict}".rstrip(), flush=True)
+    print(f"{what:36} {seen:62} {target:36} {verdict}".rstrip(), flush=True)
     return is_met is not False
 
 
@@ -87,26 +88,34 @@ def run_gateway(site):
     plan["label"] = reply.json()["result"][0]["label"]
     assert "cat" in plan["label"] or "tabby" in plan["label"]
     ways = {"direct": (f"http://{address}:8080", link_key), "gateway": (url, site.token)}
-    rates, costs = {way: [] for way in ways}, []
+    parts = {"replica": replica, "gateway": gateway}
+
+    def with_cpu(job, *arguments, **options):
+        """The job's outcome, each part's CPU seconds while it ran, and its own seconds."""
+        started, before = time.monotonic(), {part: cpu_seconds(manager, parts[part]) for part in parts}
+        outcome = job(*arguments, **options)
+        used = {part: cpu_seconds(manager, parts[part]) - before[part] for part in parts}
+        return outcome, used, time.monotonic() - started
+
+    rates, turns = {way: [] for way in ways}, []
     for turn in range(6):
         for way, (target, token) in sorted(ways.items(), reverse=bool(turn % 2)):
-            before = [cpu_seconds(manager, container) for container in (replica, gateway)]
-            tally = site.tally([("http", target)] * 8, seconds=5 if turn else 2, token=token, **plan)
-            after = [cpu_seconds(manager, container) for container in (replica, gateway)]
+            callers = [("http", target)] * 8
+            tally, *usage = with_cpu(site.tally, callers, seconds=5 if turn else 2, token=token, **plan)
             rates[way] += [rate(tally)] * bool(turn)
-            if turn and way == "gateway":
-                costs.append(
-                    [1000 * (b - a) / tally["right"]["http"] for a, b in zip(before, after, strict=True)]
-                )
+            turns += [(tally["right"]["http"], *usage)] * (bool(turn) and way == "gateway")
+    _, at_rest, rest_seconds = with_cpu(time.sleep, 8)
     direct, through = (statistics.median(rates[way]) for way in ways)
     loss = 1 - through / direct
     seen = f"{direct:.1f} requests/s direct, {through:.1f} through it: {loss:.1%}"
     yield row("The gateway's cost on ResNet-50", seen, "under 5% of throughput", loss < 0.05)
-    parts = {"replica": replica, "gateway": gateway}
-    for (part, container), cost in zip(parts.items(), zip(*costs, strict=True), strict=True):
+    for part, container in parts.items():
+        idle = at_rest[part] / rest_seconds
+        cost = sum(used[part] - idle * seconds for _, used, seconds in turns) / sum(turn[0] for turn in turns)
         memory = manager.docker("stats", "--no-stream", "--format={{.MemUsage}}", container).split()[0]
         yield row(
-            f"Cost per {part}", f"{statistics.median(cost):.2f} ms of CPU per request, {memory} of memory"
+            f"Cost per {part}",
+            f"{1000 * cost:.2f} ms of CPU a request, {idle:.1%} of a core at rest, {memory}",
         )
     site.deploy("down", "--all", "--gateway=cost")
 

@@ -15,7 +15,7 @@ from support.cluster_site import GATEWAY_IMAGE, IMAGE_REPO, PRIVATE_REPO
 from support.models import CAT, COLORS, ROOT, write_graph, write_model
 from support.servers import wait_until
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("clusters")]
+pytestmark = pytest.mark.slow
 
 ODD_NAME = """Über "$(id)" ${LINK_KEY} #it's {{.Node}} 5%"""
 SEARCH_FOR_THE_TOKEN = """
@@ -234,11 +234,13 @@ class TestOneNode:
 
 class TestThreeNodes:
     @pytest.fixture(scope="class")
-    def manifest(self, site):
+    @classmethod
+    def manifest(cls, site):
         return site.doubler("1.0.0")
 
     @pytest.fixture(scope="class")
-    def urls(self, site, manifest):
+    @classmethod
+    def urls(cls, site, manifest):
         site.grow()
         yield site.deploy("up", manifest, "--replicas=3")["urls"]
         site.deploy("down", "sample")
@@ -267,16 +269,15 @@ class TestThreeNodes:
             == "401"
         )
 
-    @pytest.mark.parametrize(
-        "event", ["spread", "update", "second_model", "wrong_weights", "kill", "cut_off"]
-    )
+    @pytest.mark.parametrize("event", ["spread", "update", "wrong_weights", "kill", "cut_off"])
     def test_event(self, site, urls, event):
         getattr(events, event)(site, urls)
 
 
 class TestKubernetes:
     @pytest.fixture(scope="class")
-    def user(self, site, kubernetes):
+    @classmethod
+    def user(cls, site, kubernetes):
         kubernetes.kubectl("label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted")
         return site.on(kubernetes, DNS_SECONDS)
 

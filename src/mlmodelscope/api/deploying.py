@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,7 @@ from mlmodelscope.containers.deployment.kubernetes import Kubernetes
 from mlmodelscope.containers.deployment.logs import replica_logs
 from mlmodelscope.containers.deployment.options import WAIT_SECONDS, GatewayOptions, ReplicaOptions, Target
 from mlmodelscope.containers.deployment.rollout import Rollout
+from mlmodelscope.containers.deployment.status import ClusterStatus, DeploymentStatus
 from mlmodelscope.containers.deployment.swarm import Swarm
 from mlmodelscope.containers.deployment.workloads import GATEWAY_PART, part_of
 from mlmodelscope.errors import InputError, ModelscopeError
@@ -33,41 +33,6 @@ from mlmodelscope.platforms import normalize_arch
 from mlmodelscope.predictor.serving.config import TOKEN_SETTING
 from mlmodelscope.progress import SILENT, Reporter
 from mlmodelscope.settings import Settings
-
-
-@dataclass(frozen=True)
-class DeploymentStatus:
-    deployment: Deployment
-    previous: Deployment | None
-    """What `rollback` would return to."""
-    replicas: tuple[Replica, ...]
-
-    @property
-    def ready(self) -> int:
-        return sum(replica.state == "ready" for replica in self.replicas)
-
-    def to_json(self) -> dict[str, Any]:
-        return self.deployment.model_dump(include={"name", "model", "version", "image", "arch", "device"}) | {
-            "wanted": self.deployment.replicas,
-            "ready": self.ready,
-            "previous": self.previous and self.previous.model_dump(include={"version", "image"}),
-            "replicas": list(map(asdict, self.replicas)),
-        }
-
-
-@dataclass(frozen=True)
-class ClusterStatus:
-    urls: tuple[str, ...] = ()
-    """Where the gateway answers."""
-    gateways: tuple[Replica, ...] = ()
-    deployments: tuple[DeploymentStatus, ...] = ()
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "urls": list(self.urls),
-            "gateways": list(map(asdict, self.gateways)),
-            "deployments": [each.to_json() for each in self.deployments],
-        }
 
 
 class Deployments:

@@ -8,7 +8,8 @@ from mlmodelscope.cli.output import Terminal, print_json, print_table
 from mlmodelscope.containers.deployment.options import WAIT_SECONDS, GatewayOptions, ReplicaOptions, Target
 
 if TYPE_CHECKING:
-    from mlmodelscope.api.deploying import ClusterStatus, Deployments
+    from mlmodelscope.api.deploying import Deployments
+    from mlmodelscope.containers.deployment.status import ClusterStatus
 
 _WHICH_HELP = "a deployment's name, its model's name, or its manifest"
 _NUMBERS = {

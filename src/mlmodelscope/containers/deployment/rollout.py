@@ -90,7 +90,7 @@ class Rollout:
                         "; ".join([progress, *sorted(reasons)]),
                         code="NO_ROOM" if reasons else "DEPLOY_TIMEOUT",
                         place=part,
-                        hint="Make room, or ask for less." if reasons else "Allow longer with --wait.",
+                        hint="Make room, or change the options." if reasons else "Allow longer with --wait.",
                     )
                 time.sleep(_POLL_SECONDS)
 

@@ -1,15 +1,13 @@
 """A `Cluster` on Docker Swarm. It finds its own by label, and touches nothing else."""
 
 import io
-import struct
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
 from docker.errors import APIError, NotFound
 
-from mlmodelscope.containers.deployment import swarm_services as services
+from mlmodelscope.containers.deployment import swarm_readings as readings, swarm_services as services
 from mlmodelscope.containers.deployment.cluster import Goal, Machine, Record, Replica, name_taken, read_note
 from mlmodelscope.containers.deployment.description import Deployment, Gateway, Secrets
 from mlmodelscope.containers.deployment.haproxy import haproxy_config
@@ -18,8 +16,6 @@ from mlmodelscope.containers.deployment.workloads import (
     GATEWAY_PART,
     OWNER,
     PART,
-    REVISION,
-    VERSION,
     Workload,
     notes_on,
     part_of,
@@ -28,11 +24,9 @@ from mlmodelscope.containers.deployment.workloads import (
 from mlmodelscope.containers.docker_engine import LABEL, Engine, reporting
 from mlmodelscope.containers.needs import short_digest
 from mlmodelscope.errors import SetupError
-from mlmodelscope.platforms import normalize_arch
 from mlmodelscope.predictor.serving.image_layout import HASH_SETTING
 
 _SPEC_DIGEST = f"{LABEL}.spec"
-_FRAME_HEADER = struct.Struct(">4xI")
 _SETTLE_SECONDS, _PATIENCE_SECONDS = 60, 20
 _swarm_call = reporting("the swarm refused", "DEPLOY_FAILED")
 
@@ -60,7 +54,12 @@ class Swarm:
     @_swarm_call
     def machines(self) -> list[Machine]:
         return [
-            Machine(node["ID"], _arch(node), bool(_gpu_kind(node)), node["ID"] == self._own_node)
+            Machine(
+                node["ID"],
+                readings.arch_of(node),
+                bool(readings.gpu_kind_of(node)),
+                node["ID"] == self._own_node,
+            )
             for node in self._working_nodes()
         ]
 
@@ -83,7 +82,10 @@ class Swarm:
         service = self._service(part)
         nodes = {node["ID"]: node for node in self._api.nodes()}
         tasks = self._api.tasks({"service": service["ID"]}) if service else []
-        found = (_replica(task, nodes.get(task.get("NodeID"))) for task in sorted(tasks, key=_creation))
+        found = (
+            readings.replica_of(task, nodes.get(task.get("NodeID")))
+            for task in sorted(tasks, key=readings.creation_of)
+        )
         return [replica for replica in found if replica]
 
     @_swarm_call
@@ -91,7 +93,7 @@ class Swarm:
         serving = {replica.node for replica in self.replicas(GATEWAY_PART) if replica.state == "ready"}
         scheme = "https" if "tls" in gateway.secrets else "http"
         nodes = (node for node in self._working_nodes() if node["Description"]["Hostname"] in serving)
-        return sorted(f"{scheme}://{_address(node)}:{gateway.port}" for node in nodes)
+        return sorted(f"{scheme}://{readings.address_of(node)}:{gateway.port}" for node in nodes)
 
     def log_lines(self, replica: Replica, tail: int, follow: bool = False) -> Iterator[str]:
         # The SDK has only a whole service's log, which never ends while one of its nodes is down.
@@ -105,7 +107,7 @@ class Swarm:
             frames = io.BytesIO()
             for piece in reply.iter_content(None):
                 frames = io.BytesIO(frames.read() + piece)
-                yield from _whole_frames(frames)
+                yield from readings.whole_frames(frames)
 
     @_swarm_call
     def apply_gateway(self, gateway: Gateway, secrets: Secrets, deployments: Sequence[Deployment]) -> Goal:
@@ -154,7 +156,7 @@ class Swarm:
             deployment.replicas,
             self._network("back", internal=True),
             [f"{HASH_SETTING}={gateway.link_sha256}"],
-            next(filter(None, map(_gpu_kind, nodes)), "gpu"),
+            next(filter(None, map(readings.gpu_kind_of, nodes)), "gpu"),
         )
         self._apply(spec, notes_on(deployment, record.previous))
         return Goal(
@@ -257,57 +259,6 @@ class Swarm:
                 # The engine refuses those that a service uses.
                 with suppress(APIError):
                     remove(each["ID"])
-
-
-def _replica(task: Spec, node: Spec | None) -> Replica | None:
-    status, labels = task["Status"], task["Spec"]["ContainerSpec"]["Labels"]
-    wanted = task["DesiredState"] in ("ready", "running")
-    state: Any
-    if node and node["Status"]["State"] != "ready":
-        return None
-    if status["State"] in ("failed", "rejected"):
-        state = "failed"
-    elif status["State"] == "running":
-        state = "ready" if wanted else "stopping"
-    elif wanted and status["State"] not in ("complete", "shutdown"):
-        state = "waiting" if status["State"] in ("new", "pending") else "starting"
-    else:
-        return None
-    host = node["Description"]["Hostname"] if node else ""
-    return Replica(task["ID"], host, state, labels[VERSION], labels[REVISION], status.get("Err", ""))
-
-
-def _whole_frames(frames: io.BytesIO) -> Iterator[str]:
-    """Leaves the stream at the start of the first frame that is not whole."""
-    while True:
-        start, header = frames.tell(), frames.read(_FRAME_HEADER.size)
-        size = _FRAME_HEADER.unpack(header)[0] if len(header) == _FRAME_HEADER.size else 1
-        if len(text := frames.read(size)) < size:
-            frames.seek(start)
-            return
-        yield from text.decode(errors="replace").splitlines()
-
-
-def _creation(task: Spec) -> str:
-    return str(task["CreatedAt"])
-
-
-def _arch(node: Spec) -> str:
-    return normalize_arch(node["Description"]["Platform"]["Architecture"])
-
-
-def _gpu_kind(node: Spec) -> str:
-    """Each site names the resource itself, as `gpu` or `NVIDIA-GPU`."""
-    resources = node["Description"]["Resources"].get("GenericResources", [])
-    kinds = (described["Kind"] for resource in resources for described in resource.values())
-    return next((kind for kind in kinds if "gpu" in kind.lower()), "")
-
-
-def _address(node: Spec) -> str:
-    address = node["Status"]["Addr"]
-    if address == "0.0.0.0":
-        return str(node["ManagerStatus"]["Addr"].rpartition(":")[0])
-    return f"[{address}]" if ":" in address else str(address)
 
 
 def _eventually(condition: Callable[[], bool]) -> bool:

@@ -19,7 +19,7 @@ _MAX_PROCESSES = 2048
 _GATEWAY_STOP_SECONDS = 10
 _GATEWAY_CHECK = {
     "Test": ["CMD", "bash", "-c", f": </dev/tcp/127.0.0.1/{STATUS_PORT}"],
-    "Interval": 2 * _SECOND,
+    "Interval": 3 * _SECOND,
     "Timeout": 10 * _SECOND,
     "StartPeriod": 600 * _SECOND,
     "Retries": 5,
