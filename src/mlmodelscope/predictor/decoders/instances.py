@@ -18,7 +18,7 @@ from mlmodelscope.predictor.decoders.base import (
 from mlmodelscope.predictor.decoders.detection import Candidates, Detection, DetectionDecoder, packed
 from mlmodelscope.predictor.decoders.rasters import Raster, to_raster
 from mlmodelscope.predictor.decoders.segmentation import index_mask, mask_in_source
-from mlmodelscope.predictor.geometry import Geometry, pixels_within
+from mlmodelscope.predictor.geometry import Geometry, Window, pixels_within
 from mlmodelscope.predictor.signature import Array, broken_output
 
 _BAND_PIXELS = 1 << 16
@@ -62,6 +62,7 @@ class InstanceDecoder(DetectionDecoder):
                 "the masks", masks, f"[{count}, height, width] or [{count}, classes, height, width]"
             )
         placed = []
+        seen, whole = geometry.seen_window, geometry.to_source((0, 0, *geometry.network_size))
         for position, box in zip(order, boxes, strict=True):
             mask = masks[position]
             if mask.ndim == 3:
@@ -71,8 +72,10 @@ class InstanceDecoder(DetectionDecoder):
                 mask = mask[channel]
             spans_tensor = mask.shape[::-1] == geometry.network_size
             spans_box = (self._parameters.mask_extent or ("image" if spans_tensor else "box")) == "box"
-            extent = box if spans_box else geometry.to_source((0, 0, *geometry.network_size))
-            placed.append(place_mask(mask, extent, box, geometry, self._parameters.mask_threshold))
+            window = pixels_within(box.tolist(), seen)
+            placed.append(
+                place_mask(mask, box if spans_box else whole, window, self._parameters.mask_threshold)
+            )
         return {"mask": placed}
 
     def _from_numbered_mask(self, mask: Array, classes: Array, item: Item) -> Result:
@@ -106,19 +109,26 @@ class InstanceDecoder(DetectionDecoder):
         return detections
 
 
-def place_mask(mask: Array, extent: Array, box: Array, geometry: Geometry, threshold: float) -> Raster:
-    """The source pixels in `box` where `mask`, stretched bilinearly over `extent`, is above the threshold."""
-    window = left, top, right, bottom = pixels_within(box.tolist(), geometry.seen_window)
+def place_mask(
+    mask: Array, extent: Array, window: Window, threshold: float, weights: Array | None = None
+) -> Raster:
+    """The source pixels of `window` where `mask`, stretched bilinearly over `extent`, is above the threshold.
+
+    With `weights`, `mask` is a stack of prototypes, of which only the part under the window is added up.
+    """
+    left, top, right, bottom = window
     inside = np.empty((bottom - top, right - left), bool)
     if inside.size:
-        columns, across = _cells(left, right, extent[0], extent[2], mask.shape[1])
-        rows, down = _cells(top, bottom, extent[1], extent[3], mask.shape[0])
-        near = mask[rows[0] : rows[-1] + 2].astype(np.float32, copy=False)
+        columns, across = _cells(left, right, extent[0], extent[2], mask.shape[-1])
+        rows, down = _cells(top, bottom, extent[1], extent[3], mask.shape[-2])
+        near = mask[..., rows[0] : rows[-1] + 2, columns[0] : columns[-1] + 2].astype(np.float32, copy=False)
+        if weights is not None:
+            near = np.einsum("p,pyx->yx", weights.astype(np.float32), near)
+        rows, columns = rows - rows[0], columns - columns[0]
         starts = near.take(columns, axis=1)
         wide = starts + (near.take(columns + 1, axis=1, mode="clip") - starts) * across
         slopes = np.zeros_like(wide)
         slopes[:-1] = wide[1:] - wide[:-1]
-        rows -= rows[0]
         # In bands that stay in the processor's cache.
         height = 1 + _BAND_PIXELS // len(columns)
         for start in range(0, len(rows), height):

@@ -19,7 +19,7 @@ from mlmodelscope.predictor.decoders.detection import (
     source_geometry,
 )
 from mlmodelscope.predictor.decoders.instances import InstanceDecoder, place_mask
-from mlmodelscope.predictor.geometry import Geometry, Size
+from mlmodelscope.predictor.geometry import Geometry, Size, pixels_within
 from mlmodelscope.predictor.signature import Array, Axis, broken_output, schema_mismatch
 from mlmodelscope.worker.contract import format_shape
 
@@ -230,17 +230,13 @@ class YoloMaskDecoder(YoloDecoder):
         self, found: Candidates, order: Array, boxes: Array, geometry: Geometry
     ) -> dict[str, Result]:
         assert found.extras is not None and found.masks is not None
-        prototypes = found.masks.reshape(len(found.masks), -1).astype(np.float32, copy=False)
-        extent = geometry.to_source((0, 0, *geometry.network_size))
+        seen, whole = geometry.seen_window, geometry.to_source((0, 0, *geometry.network_size))
         # Comparing logits spares a sigmoid for every pixel.
         threshold = log(self._parameters.mask_threshold / (1 - self._parameters.mask_threshold))
-        masks = []
-        for start in range(0, len(order), 32):
-            logits = found.extras[order[start : start + 32]].astype(np.float32) @ prototypes
-            masks += [
-                place_mask(mask, extent, box, geometry, threshold)
-                for mask, box in zip(logits.reshape(-1, *found.masks.shape[1:]), boxes[start:], strict=False)
-            ]
+        masks = [
+            place_mask(found.masks, whole, pixels_within(box, seen), threshold, weights)
+            for box, weights in zip(boxes.tolist(), found.extras[order], strict=True)
+        ]
         return {"mask": masks}
 
 
