@@ -38,7 +38,8 @@ class _Rivals:
 
     def overlaps(self, some: Array, others: Array) -> Array:
         """For each pair: whether they share a class, and their intersection over union is too large."""
-        one, other = self._rough.take(some, axis=1)[..., None], self._rough.take(others, axis=1)
+        one: Array = self._rough.take(some, axis=1)[..., None]
+        other: Array = self._rough.take(others, axis=1)
         overlap: Array = (one[0] <= other[2]) & (other[0] <= one[2])
         overlap &= (one[1] <= other[3]) & (other[1] <= one[3])
         touching = np.flatnonzero(overlap)
