@@ -120,6 +120,14 @@ def test_an_empty_scene_gives_nothing(scripted, head, kind, extras):
     assert model.predict(IMAGE, packed=True)["boxes"].shape == (0, 6)
 
 
+def test_a_pytorch_head_is_its_first_output(tmp_path):
+    output = {"type": "boundingbox", "parameters": {"head": "yolov8"}}
+    keys = {"image": LETTERBOX, "labels": LABELS, "framework": {"name": "PyTorch", "version": "2"}}
+    rows = yolo.random_head("yolov8", 0)
+    result = ScriptedModel(tmp_path, [yolo.as_output("yolov8", rows)], output=output, **keys).predict(IMAGE)
+    assert_same(result, yolo.decode("yolov8", rows), yolo.Letterbox(WINDOWS[0]))
+
+
 def test_packed_boxes_are_float32_rows_of_six(scripted):
     rows, frame = yolo.random_head("yolov8", 0), yolo.Letterbox(WINDOWS[0])
     model = scripted("boundingbox", [yolo.as_output("yolov8", rows)], head="yolov8")

@@ -182,6 +182,22 @@ def test_a_float16_graph_is_cast_for_only_when_the_manifest_says_float32(start):
         model.predict(np.float32([1e6, 2]))
 
 
+@pytest.mark.parametrize("tiled", [False, True])
+def test_a_graph_whose_own_type_is_bfloat16(warm, tmp_path, tiled):
+    form = held("bfloat16", tiled).replace("uint16", "bfloat16")
+    body = "real = Cast<to = 1>(x) same = Cast<to = 16>(real)" + (UNTILE if tiled else " y = Identity(real)")
+    graph = f"({form} x) => (float[n, 3, 6, 8] y, {form} same) {{ {body} }}"
+    contract = [{"inputs": [spec("bfloat16", True)], "outputs": [spec("bfloat16", True) | {"name": "same"}]}]
+    manifest = write_model(tmp_path, graph, image=IMAGE, contract=contract if tiled else [])
+    model = onnx.load(tmp_path / "graph.onnx")
+    model.ir_version, model.opset_import[0].version = 7, 13
+    onnx.save(model, tmp_path / "graph.onnx")
+    with mlmodelscope.load(manifest) as loaded:
+        result = loaded.predict(Image.fromarray(PIXELS))
+    for name in "y", "same":
+        np.testing.assert_array_equal(result[name], rounded("bfloat16")[1], strict=True)
+
+
 def test_hooks_see_natural_tensors(start):
     contract = [{"inputs": [spec("int8", True)], "outputs": [spec("int8", True)]}]
     hook = "def postprocess(ctx, data): return ctx.graphs['main'](data[0] / 2)[0]"

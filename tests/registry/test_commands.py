@@ -258,7 +258,8 @@ def test_a_published_manifest_replaces_the_built_in_one(tmp_path, command):
         write_model(tmp_path, "resnet_50", builtin["model"]["version"], "onnxruntime", "*", hidden=True),
     )
     assert chosen(command, "resnet-50")[1] == "*"
-    assert command("list", "resnet-50", "--framework=onnxruntime", "--json").json == []
+    listed = command("list", "resnet-50", "--framework=onnxruntime", "--json").json
+    assert [entry["name"] for entry in listed] == ["detr-resnet-50"]
 
 
 def test_a_store_of_a_newer_format_is_refused(shelf, command, either_registry):

@@ -103,6 +103,8 @@ def _move_labels(parameters: Data, data: Data, path: KeyPath, report: Report) ->
 def _fix_pytorch_outputs(output: Data, path: KeyPath, report: Report) -> None:
     """Under `output`, PyTorch's tensors have fixed positions; published manifests give false names."""
     parameters = output["parameters"]
+    if "head" in parameters:
+        return
     for key, position in _PYTORCH_POSITIONS.get(output.get("type", ""), {}).items():
         if not parameters.setdefault(key, position).isdecimal():
             message = f"under `output`, a PyTorch model's tensors have no names; position {position} is used"

@@ -19,6 +19,7 @@ def check_head(output: Output, report: Report) -> None:
     for keys, applies, hint in (
         (_BOX_KEYS, output.type in _BOX_TYPES, "it is for `boundingbox`, `instancesegment` and `pose`"),
         (_FINISHED_BOX_KEYS, not parameters.head, "the `head` settles how its boxes are read"),
+        (("probabilities_layer",), not is_yolo, "a YOLO head is one tensor, which `output_layer` names"),
         (("class_count",), parameters.head, "it needs a `head`"),
         (("box_units",), is_yolo, "it needs a YOLO `head`"),
         (("keypoints", "keypoint_values"), output.type == "pose", "write `type: pose`"),

@@ -4,8 +4,6 @@ import re
 from typing import Any
 
 from mlmodelscope.errors import ModelError
-from mlmodelscope.manifests.inputs import InputParameters
-from mlmodelscope.manifests.outputs import Output
 from mlmodelscope.predictor.bundle import Bundle, Framework
 from mlmodelscope.predictor.cores import usable_cores
 from mlmodelscope.predictor.workers import Worker
@@ -40,19 +38,6 @@ def _release(version: str) -> list[int]:
     return [int(part) for part in match[1].split(".")] if match else []
 
 
-def _means_real_numbers(parameters: InputParameters) -> bool:
-    """Never guessed: pixels taken for real numbers would be clipped to the quantised range."""
-    if parameters.element_type:
-        return parameters.element_type.startswith("float")
-    return any(parameters.mean) or set(parameters.scale) != {1} or parameters.pixel_range == "0-1"
-
-
-def _wants_integers(output: Output, bundle: Bundle) -> bool:
-    """Only a caller or a hook can make sense of them. A decoder would take them for scores."""
-    is_decoded = output.type != "raw" and "postprocess" not in bundle.hooks.names
-    return output.parameters.element_type in ("int8", "uint8", "int16") and not is_decoded
-
-
 def graph_request(bundle: Bundle, threads: int) -> dict[str, Any]:
     manifest = bundle.manifest
     output_layers = [
@@ -68,8 +53,6 @@ def graph_request(bundle: Bundle, threads: int) -> dict[str, Any]:
         "lanes": 1 if bundle.hooks.names else max(1, usable_cores() - threads + 1),
         "precision": bundle.framework.precision,
         "drafting": False,
-        "real_inputs": any(_means_real_numbers(entry.parameters) for entry in manifest.inputs),
-        "real_outputs": not any(_wants_integers(output, bundle) for output in manifest.outputs),
         "input_layers": [
             entry.parameters.input_layer for entry in manifest.inputs if entry.parameters.input_layer
         ],

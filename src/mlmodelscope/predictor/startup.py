@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from mlmodelscope.manifests.contracts import MAIN_GRAPH
+from mlmodelscope.manifests.inputs import InputParameters
+from mlmodelscope.manifests.outputs import Output
 from mlmodelscope.manifests.resources import GOLDENS_FOLDER, graph_file_names
 from mlmodelscope.predictor.bundle import Bundle, Framework, Interpreter
 from mlmodelscope.predictor.contracts import GraphContract, settle_contracts
@@ -38,14 +40,12 @@ async def start_worker(bundle: Bundle, lanes: int, threads: int) -> tuple[Worker
     worker = await Worker.start(bundle.interpreter, lanes)
     try:
         found = await import_framework(worker, bundle.framework)
-        request = graph_request(bundle, threads)
-        # Contracts are matched against the graph's own integers, and the route converts them.
-        main = request | {"real_inputs": False, "real_outputs": False}
+        main = graph_request(bundle, threads)
         loaded = await worker.lanes[0].call(
             "load", graph=main, further=_further_graphs(bundle, main), hooks=_hook_setup(bundle, worker)
         )
         contracts = {
-            name: replace(contract, route=_route(bundle, name, contract.signature, request))
+            name: replace(contract, route=_route(bundle, name, contract.signature))
             for name, contract in settle_contracts(bundle, loaded["graphs"]).items()
         }
         await worker.lanes[0].call(
@@ -66,23 +66,38 @@ async def read_signature(interpreter: Interpreter, framework: Framework, graph: 
         await import_framework(worker, framework)
         no_hooks: dict[str, Any] = {"sources": [], "names": [], "context": {}}
         loaded = await worker.lanes[0].call("load", graph={"graph": str(graph)}, further={}, hooks=no_hooks)
-        return Signature.from_worker(loaded["graphs"][MAIN_GRAPH])
+        signature = Signature.from_worker(loaded["graphs"][MAIN_GRAPH])
+        route = plan_route(signature, (), (), real_inputs=False, real_outputs=True, makes_pixels=False)
+        return route.natural if route else signature
     finally:
         await worker.end()
 
 
-def _route(bundle: Bundle, graph: str, signature: Signature, request: dict[str, Any]) -> Route | None:
+def _route(bundle: Bundle, graph: str, signature: Signature) -> Route | None:
     manifest, is_main = bundle.manifest, graph == MAIN_GRAPH
     return plan_route(
         signature,
         manifest.inputs if is_main else (),
         manifest.outputs if is_main else (),
-        real_inputs=request["real_inputs"],
-        real_outputs=request["real_outputs"],
+        real_inputs=any(_means_real_numbers(entry.parameters) for entry in manifest.inputs),
+        real_outputs=not any(_wants_integers(output, bundle) for output in manifest.outputs),
         makes_pixels=is_main
         and manifest.inputs[0].type == "image"
         and "preprocess" not in bundle.hooks.names,
     )
+
+
+def _means_real_numbers(parameters: InputParameters) -> bool:
+    """Never guessed: pixels taken for real numbers would be clipped to the quantised range."""
+    if parameters.element_type:
+        return parameters.element_type.startswith("float")
+    return any(parameters.mean) or set(parameters.scale) != {1} or parameters.pixel_range == "0-1"
+
+
+def _wants_integers(output: Output, bundle: Bundle) -> bool:
+    """Only a caller or a hook can make sense of them. A decoder would take them for scores."""
+    is_decoded = output.type != "raw" and "postprocess" not in bundle.hooks.names
+    return output.parameters.element_type in ("int8", "uint8", "int16") and not is_decoded
 
 
 def _further_graphs(bundle: Bundle, main: dict[str, Any]) -> dict[str, dict[str, Any]]:

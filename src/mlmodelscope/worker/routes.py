@@ -19,7 +19,7 @@ class RoutedGraph(Graph):
 
     def __init__(self, graph: Graph, route: Dict[str, Any]) -> None:
         for tensor in (*(graph.inputs or ()), *(graph.outputs or ())):
-            if tensor.dtype == "bfloat16" and not getattr(graph, "carries_bfloat16_bits", False):
+            if tensor.dtype == "bfloat16" and not graph.carries_bfloat16_bits:
                 message = f"{tensor.name} is bfloat16, which this framework's adapter cannot carry"
                 raise Failure("MODEL_LOAD_FAILED", message)
         self._graph = graph

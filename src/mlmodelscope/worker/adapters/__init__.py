@@ -29,9 +29,6 @@ class GraphRequest(NamedTuple):
     lanes: int = 1
     """How many threads may call `run` at once."""
     precision: str = "f32"
-    real_inputs: bool = False
-    """Quantised inputs are given as real numbers, and not as the graph's integers. Likewise the outputs."""
-    real_outputs: bool = True
     drafting: bool = True
     """There is no manifest yet, so inputs should be listed even if only their names are known."""
 
@@ -53,6 +50,8 @@ class Graph:
     outputs: Optional[List[Tensor]] = None
     schema: Optional[str] = None
     """A companion JSON spec that the file itself carries."""
+    carries_bfloat16_bits = False
+    """`run` takes and gives a bfloat16 tensor as the uint16 of its bits."""
 
     def methods(self) -> Dict[str, "Graph"]:
         """The file's further entry points, by name."""

@@ -7,7 +7,6 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from ..pool import Pool
-from ..quantization import RealValued
 from ..quiet import quiet
 from . import Adapter, Array, Graph, GraphRequest, Tensor
 
@@ -106,7 +105,7 @@ class LitertAdapter(Adapter):
 
     def load(self, request: GraphRequest) -> Graph:
         with quiet():
-            return RealValued(LitertGraph(request), request)
+            return LitertGraph(request)
 
 
 ADAPTER = LitertAdapter()

@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import Any, Dict, List
 
+import numpy as np
+
 from ..failures import Failure
 from ..safetensors import read_safetensors
 from . import Adapter, Array, Graph, GraphRequest, Tensor
@@ -16,9 +18,12 @@ import onnxruntime
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "gpu": "CUDAExecutionProvider"}
 _DTYPES = {"float": "float32", "double": "float64"}
 _FATAL_ONLY = 4
+_BFLOAT16 = 16
 
 
 class OnnxGraph(Graph):
+    carries_bfloat16_bits = True
+
     def __init__(self, request: GraphRequest) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = request.threads
@@ -39,9 +44,29 @@ class OnnxGraph(Graph):
         self.inputs = [_describe(node) for node in self._session.get_inputs()]
         self.outputs = [_describe(node) for node in self._session.get_outputs()]
         self._input_names = [tensor.name for tensor in self.inputs]
+        self._has_bfloat16 = any(tensor.dtype == "bfloat16" for tensor in (*self.inputs, *self.outputs))
 
     def run(self, tensors: List[Array]) -> List[Array]:
-        return list(self._session.run(None, dict(zip(self._input_names, tensors))))
+        if not self._has_bfloat16:
+            return list(self._session.run(None, dict(zip(self._input_names, tensors))))
+        # The values only point at these.
+        held = [np.require(tensor, requirements="C") for tensor in tensors]
+        values = {info.name: _to_value(tensor, info) for info, tensor in zip(self.inputs or (), held)}
+        return [_from_value(value) for value in self._session.run_with_ort_values(None, values)]
+
+
+def _to_value(tensor: Array, info: Tensor) -> Any:
+    if info.dtype == "bfloat16":
+        return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(tensor, _BFLOAT16)
+    return onnxruntime.OrtValue.ortvalue_from_numpy(tensor)
+
+
+def _from_value(value: Any) -> Array:
+    if value.data_type() != "tensor(bfloat16)":
+        return value.numpy()
+    bits = np.empty(value.shape(), np.uint16)
+    ctypes.memmove(bits.ctypes.data, value.data_ptr(), bits.nbytes)
+    return bits
 
 
 def _weights_by_name(graph_path: str, weights_path: str) -> Dict[str, Any]:
