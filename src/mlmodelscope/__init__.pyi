@@ -33,6 +33,7 @@ from .manifests.entries import Entry as Entry
 from .manifests.findings import Finding as Finding
 from .predictor.decoders.classification import Classification as Classification
 from .predictor.decoders.detection import Detection as Detection
+from .predictor.decoders.embedding import Embedding as Embedding
 from .predictor.decoders.rasters import Raster as Raster, raster_to_array as raster_to_array
 from .predictor.decoders.segmentation import Segmentation as Segmentation
 from .predictor.serving.config import ServerConfig as ServerConfig

@@ -49,7 +49,9 @@ def _paint(title: str, total: int | None, unit: str, amounts: list[int], finishe
     started, done = time.monotonic() - _QUIET_SECONDS, 0
     while True:
         done += take()
-        line = tqdm.format_meter(done, total, time.monotonic() - started, prefix=title, ascii=True, **style)
+        line = tqdm.format_meter(
+            done, total or 0, time.monotonic() - started, prefix=title, ascii=True, **style
+        )
         print(line, file=sys.stderr, flush=True)
         if finished.wait(_LOG_SECONDS):
             return

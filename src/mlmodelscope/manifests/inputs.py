@@ -68,7 +68,7 @@ class InputParameters(Node):
     truncate: bool = Field(
         False, description="Cut a text at `max_tokens`. Otherwise a longer one is refused."
     )
-    prefix: str = Field("", description="Put before every text, as some embedding models need.")
+    prefix: str = Field("", description="Put before every text, with one space between.")
     pad_token: str | None = Field(None, description="The token that pads a text. By default the tokenizer's.")
     attention_mask_layer: str | None = Field(
         None, description="The graph's input that tells tokens from padding. By default found by its name."

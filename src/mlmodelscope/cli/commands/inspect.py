@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _lines(description: dict[str, Any]) -> Iterator[str]:
     takes, gives = description["public_contract"]["input"], description["public_contract"]["result"]
     yield "Public contract"
-    if takes["type"] == "image":
+    if takes["type"] == "image" or "max_tokens" in takes:
         limits = f"{takes['max_image_pixels']:,} pixels and {takes['max_image_side']:,} a side"
         yield _row("input", f"an image of up to {limits}")
     else:
