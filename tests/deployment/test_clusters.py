@@ -146,6 +146,11 @@ class TestBuiltImages:
 
 
 class TestOneNode:
+    @pytest.fixture(autouse=True)
+    def nothing_left(self, site):
+        yield
+        site.deploy("down", "--all")
+
     def test_the_example(self, site):
         build(site, COLORS / "automatic.yml")
         variables = site.environment | {"PATH": f"{Path(sys.executable).parent}:{site.environment['PATH']}"}

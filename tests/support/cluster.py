@@ -89,7 +89,9 @@ class Network:
         self._cleanup = cleanup
         self._count = 1
         self.hub = self._boot("hub", HUB_ADDRESS)
-        self.hub.run("sh", "-ec", f"ip link add br0 up type bridge; ip address add {HUB_ADDRESS}/24 dev br0")
+        # A bridge with no address of its own borrows a port's, and would lose it when that host is cut off.
+        self.hub.run("ip", "link", "add", "br0", "address", "02:00:00:00:00:01", "up", "type", "bridge")
+        self.hub.run("ip", "address", "add", f"{HUB_ADDRESS}/24", "dev", "br0")
         storage = {"filesystem": {"rootdirectory": str(self.hub.folder / "images")}}
         settings = {"version": 0.1, "storage": storage, "http": {"addr": REGISTRY}}
         self.hub.start("docker-registry", "serve", self.hub.write("registry.yml", settings))

@@ -27,21 +27,28 @@ if (($# == 0)); then
 fi
 
 fetch() {
-    timeout 2 bash -c 'exec 3<>"/dev/tcp/$0/8080" && printf "GET / HTTP/1.0\r\n\r\n" >&3 &&
-        sed "1,/^\r$/d" <&3' "$1" >/tmp/fetched.cfg 2>/dev/null
+    timeout 2 bash -c 'exec 3<>"/dev/tcp/$0" && printf "GET / HTTP/1.0\r\n\r\n" >&3 &&
+        sed "1,/^\r$/d" <&3' "$1" 2>/dev/null
 }
 
+# The last line is a digest of the rest, so it also shows that nothing was cut off. HAProxy answers with it
+# on its status port, and it is logged once it does: `deploy` waits for that.
+seen= in_force=
 while [[ -z $proxy ]] || kill -0 "$proxy"; do
-    # The last line is a digest of the rest, so it also shows that nothing was cut off.
-    if fetch "$1" && routes=$(tail -n1 /tmp/fetched.cfg) && [[ $routes == "# routes "* && $routes != "${seen-}" ]]; then
-        seen=$routes
+    config=$(fetch "$1/8080") || config=
+    stamp=${config: -25}
+    if [[ $stamp == "# routes "* && $stamp != "$seen" ]]; then
+        seen=$stamp
+        echo "$config" >/tmp/fetched.cfg
         if haproxy -c -f /tmp/fetched.cfg; then
             mv /tmp/{fetched,haproxy}.cfg
             if [[ $proxy ]]; then kill -USR2 "$proxy"; else start /tmp/haproxy.cfg; fi
-            echo "$routes"
         elif [[ -z $proxy ]]; then
             exit 1
         fi
+    elif [[ $in_force != "$seen" && $(fetch 127.0.0.1/8404) == "$seen" ]]; then
+        in_force=$seen
+        echo "$in_force"
     fi
     sleep 1
 done

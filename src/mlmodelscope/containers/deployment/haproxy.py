@@ -63,10 +63,6 @@ defaults
   http-error status 503 content-type application/json string {unavailable}
   http-error status 504 content-type application/json string {late}
 
-frontend status
-  bind :{status_port}
-  monitor-uri /live
-
 frontend callers
   bind :{port}{tls}
   acl grpc req.hdr(content-type) -m beg application/grpc
@@ -90,7 +86,6 @@ def haproxy_config(gateway: Gateway, deployments: Sequence[Deployment], host_of:
         files=FILES_FOLDER,
         idle=IDLE_SECONDS,
         port=PORT,
-        status_port=STATUS_PORT,
         tls=f" ssl crt {SECRETS_FOLDER}/tls.crt alpn h2,http/1.1" if "tls" in gateway.secrets else "",
         grpc=_GRPC_SERVICE,
         lost=_json({"error": "MODEL_UNAVAILABLE: the replica was lost before it answered"}),
@@ -103,7 +98,9 @@ def haproxy_config(gateway: Gateway, deployments: Sequence[Deployment], host_of:
             _backend(deployment, protocol, host_of(deployment.name)) for protocol in ("http", "grpc")
         ]
     body = "\n".join(sections)
-    return f"{body}\n# routes {short_digest(body)}\n"
+    stamp = f"# routes {short_digest(body)}"
+    status = [f"bind :{STATUS_PORT}", f"http-request return content-type text/plain string '{stamp}'"]
+    return f"{body}\nfrontend status\n{_indented(status)}\n{stamp}\n"
 
 
 def _admission(deployments: Sequence[Deployment]) -> Iterator[str]:
