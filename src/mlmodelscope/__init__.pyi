@@ -1,6 +1,8 @@
 """The public names. Each is imported on first use."""
 
 from .api.authoring import Validation as Validation, init as init, schema as schema, validate as validate
+from .api.building import BuiltImage as BuiltImage, build as build
+from .api.deploying import Deployments as Deployments
 from .api.fetching import (
     fetch as fetch,
     list_cache as list_cache,

@@ -18,7 +18,17 @@ _HOST_ONLY_FOLDERS = {
     "resolver",
     "resources",
 }
-_HOST_ONLY_PACKAGES = {"boto3", "docker", "filelock", "huggingface-hub", "requests", "tqdm", "uv"}
+_HOST_ONLY_PACKAGES = {
+    "boto3",
+    "docker",
+    "filelock",
+    "huggingface-hub",
+    "requests",
+    "shtab",
+    "tqdm",
+    "urllib3",
+    "uv",
+}
 
 
 def predictor_files() -> list[Path]:

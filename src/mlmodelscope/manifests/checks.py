@@ -60,6 +60,9 @@ def check_framework(manifest: FrameworkManifest, report: Report) -> None:
         return
     check_requirements(recipe.packages, ("recipe", "packages"), report)
     check_requirements(recipe.gpu_packages, ("recipe", "gpu_packages"), report)
+    check_requirements(recipe.without, ("recipe", "without"), report)
+    if manifest.adapter_code:
+        _check_adapter_code(manifest.adapter_code, report)
     forms: list[tuple[KeyPath, str, str, str]] = [
         (("adapter",), recipe.adapter, r"[\w-]+", "onnxruntime"),
         (("python",), recipe.python, r"[<>=!~\d][<>=!~\d.,* ]*", ">=3.11,<3.15"),
@@ -79,6 +82,16 @@ def check_framework(manifest: FrameworkManifest, report: Report) -> None:
     except ValueError:
         message = f"`{recipe.exclude_newer}` is not a date"
         report.error("BAD_VALUE", ("recipe", "exclude_newer"), message, "write it like `2021-06-30`")
+
+
+def _check_adapter_code(code: str, report: Report) -> None:
+    from mlmodelscope.manifests.python_source import outline
+
+    try:
+        outline(code)
+    except SyntaxError as error:
+        message = f"`adapter_code` does not compile: {error.msg}, on its line {error.lineno}"
+        report.error("BAD_VALUE", ("adapter_code",), message, "write it as Python, in a `|` block")
 
 
 def _check_name(name: str, path: KeyPath, report: Report) -> None:

@@ -5,7 +5,6 @@ from typing import Any
 
 from mlmodelscope.errors import ModelError
 from mlmodelscope.predictor.bundle import Bundle, Framework
-from mlmodelscope.predictor.cores import usable_cores
 from mlmodelscope.predictor.workers import Worker
 
 
@@ -38,7 +37,7 @@ def _release(version: str) -> list[int]:
     return [int(part) for part in match[1].split(".")] if match else []
 
 
-def graph_request(bundle: Bundle, threads: int) -> dict[str, Any]:
+def graph_request(bundle: Bundle, lanes: int, threads: int) -> dict[str, Any]:
     manifest = bundle.manifest
     output_layers = [
         layer
@@ -50,7 +49,7 @@ def graph_request(bundle: Bundle, threads: int) -> dict[str, Any]:
     return {role: path and str(path) for role, path in paths.items()} | {
         "device": bundle.device,
         "threads": threads,
-        "lanes": 1 if bundle.hooks.names else max(1, usable_cores() - threads + 1),
+        "lanes": lanes,
         "precision": bundle.framework.precision,
         "drafting": False,
         "input_layers": [

@@ -40,7 +40,7 @@ async def start_worker(bundle: Bundle, lanes: int, threads: int) -> tuple[Worker
     worker = await Worker.start(bundle.interpreter, lanes)
     try:
         found = await import_framework(worker, bundle.framework)
-        main = graph_request(bundle, threads)
+        main = graph_request(bundle, lanes, threads)
         loaded = await worker.lanes[0].call(
             "load", graph=main, further=_further_graphs(bundle, main), hooks=_hook_setup(bundle, worker)
         )
