@@ -199,8 +199,9 @@ def _has_replicas(deployment: Deployment) -> str:
 def _backend(deployment: Deployment, protocol: str, host: str) -> str:
     name = f"{deployment.name}_{protocol}"
     overloaded = {"error": "OVERLOADED: the gateway holds too many requests for this model"}
-    # Twice the replicas, since old and new overlap during an update. `tcp-ut` is ignored as a default.
-    servers = f'server-template replica {2 * MAX_REPLICAS} "{host}:{PORT}" tcp-ut 6s'
+    # Twice the replicas, since old and new overlap during an update.
+    # HAProxy silently drops `tcp-ut` as a default, and for a host name without `ipv4@`.
+    servers = f'server-template replica {2 * MAX_REPLICAS} "ipv4@{host}:{PORT}" tcp-ut 6s'
     return f"backend {name}\n" + _indented(
         [
             f"timeout server {deployment.request_seconds}s",
