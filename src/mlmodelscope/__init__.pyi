@@ -17,9 +17,16 @@ from .api.locking import lock as lock
 from .api.model import Model as Model, Prediction as Prediction
 from .api.registry import add as add, list_manifests as list_manifests, remove as remove, show as show
 from .api.registry_server import serve_registry as serve_registry
+from .api.rendering import render as render
 from .api.resolving import find_model as find_model, resolve as resolve
 from .api.serving import serve as serve
 from .api.trust import trust as trust, trusted_paths as trusted_paths
+from .containers.deployment.options import (
+    GatewayOptions as GatewayOptions,
+    ReplicaOptions as ReplicaOptions,
+    Target as Target,
+)
+from .containers.deployment.status import ClusterStatus as ClusterStatus
 from .errors import (
     FetchError as FetchError,
     InputError as InputError,

@@ -1,8 +1,7 @@
 import random
 
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support.manifest_texts import MD5, ORIGIN, manifest
 
 from mlmodelscope.errors import ManifestError

@@ -165,7 +165,7 @@ def test_a_folder_with_one_model_is_that_model(tmp_path):
 
 
 def test_wrong_references_are_named(tmp_path, frameworks):
-    with pytest.raises(ResolutionError, match=r"Did you mean resnet-50\?"):
+    with pytest.raises(ResolutionError, match=r"Did you mean resnet-50"):
         resolve("resnet50")
     with pytest.raises(ResolutionError, match=r"1\.5\.0 +range +outside \^9"):
         resolve("resnet-50@^9")

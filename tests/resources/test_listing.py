@@ -1,8 +1,7 @@
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support.fetching import manifest_text, resources_of
 
 from mlmodelscope.errors import ManifestError

@@ -114,14 +114,11 @@ class Engine:
 class Sandbox:
     """A confined container with no network, reached through its standard streams."""
 
-    def __init__(self, engine: Engine, *opening: Any) -> None:
-        """Given the arguments of `open`, it opens at once."""
+    def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._api = engine.api
         # Named here, so that it can be removed even if Ctrl-C lands before the engine has answered.
         self._name = f"mlmodelscope-{uuid.uuid4().hex[:12]}"
-        if opening:
-            self.open(*opening)
 
     def open(self, image: Image, command: Sequence[str], mounts: Mapping[str, Path], device: Device) -> None:
         try:

@@ -56,9 +56,8 @@ def survey_pythons(engine: Engine, image: Image, settings: Settings) -> list[Ima
 
 
 def _ask(engine: Engine, image: Image) -> bytes:
-    sandbox = Sandbox(
-        engine, image, ["sh", "-c", _FOR_EACH_PYTHON, _DESCRIBE_PYTHON, _OTHER_NAMES], {}, "cpu"
-    )
+    sandbox = Sandbox(engine)
+    sandbox.open(image, ["sh", "-c", _FOR_EACH_PYTHON, _DESCRIBE_PYTHON, _OTHER_NAMES], {}, "cpu")
     try:
         return b"".join(piece for from_stdout, piece in sandbox.output() if from_stdout)
     finally:

@@ -35,13 +35,13 @@ def run(arguments: argparse.Namespace) -> int:
 def _lines(description: dict[str, Any]) -> Iterator[str]:
     takes, gives = description["public_contract"]["input"], description["public_contract"]["result"]
     yield "Public contract"
-    if takes["type"] == "image" or "max_tokens" in takes:
+    if takes["type"] == "image":
         limits = f"{takes['max_image_pixels']:,} pixels and {takes['max_image_side']:,} a side"
         yield _row("input", f"an image of up to {limits}")
     else:
         yield _row("input", takes["type"])
     yield from (
-        _row("or tensor" if takes["type"] == "image" else "tensor", _tensor(each))
+        _row("or tensor" if takes["type"] == "image" or "max_tokens" in takes else "tensor", _tensor(each))
         for each in takes.get("tensors", ())
     )
     yield from (_row("or ready", _tensor(each)) for each in takes.get("ready_tensors", ()))

@@ -3,8 +3,10 @@
 import asyncio
 import gc
 import logging
+import secrets
 import signal
 import socket
+import sys
 import tempfile
 from collections.abc import Sequence
 from types import FrameType
@@ -42,6 +44,7 @@ class _Server(uvicorn.Server):
         self._settings = config
         self._grpc: asyncio.Task[grpc.aio.Server] | None = None
         self._sockets_folder = tempfile.TemporaryDirectory(prefix="mlmodelscope-")
+        self._socket_name = secrets.token_hex(8)
         self._patience = int(config.queue_seconds + config.timeout) + 1
         super().__init__(
             uvicorn.Config(
@@ -101,16 +104,20 @@ class _Server(uvicorn.Server):
 
     async def _grpc_path(self) -> str:
         """gRPC costs time and memory to start, so it waits for its first client."""
-        path = f"{self._sockets_folder.name}/grpc"
+        # A hook under our own user could replace a socket's file, and read tokens. An abstract one has none.
+        is_abstract = sys.platform == "linux"
+        path = f"{self._sockets_folder.name}/{self._socket_name}"
         if self._grpc is None:
             from mlmodelscope.predictor.serving.v2_grpc import start_grpc
 
             config = self._settings
             host = f"[{config.host}]" if ":" in config.host else config.host
-            addresses = [f"unix:{path}"] + [f"{host}:{config.grpc_port}"] * (config.grpc_port is not None)
+            addresses = [f"unix-abstract:{path}" if is_abstract else f"unix:{path}"] + [
+                f"{host}:{config.grpc_port}"
+            ] * (config.grpc_port is not None)
             self._grpc = asyncio.create_task(start_grpc(self._roster, self._gate, addresses, config))
         await asyncio.shield(self._grpc)
-        return path
+        return f"\0{path}" if is_abstract else path
 
     async def _stop_grpc(self) -> None:
         await asyncio.sleep(self.config.timeout_lame_duck)
