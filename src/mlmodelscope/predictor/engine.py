@@ -1,6 +1,7 @@
 """A running model: its workers, its pipeline and its queue."""
 
 import asyncio
+from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from time import monotonic
@@ -75,12 +76,8 @@ class Predictor:
             **self._pipeline.describe(),
         }
 
-    async def predict(self, data: object, options: Options) -> Result:
-        arrived = monotonic()
-        if isinstance(data, bytes):
-            async with self._decoded:
-                return await self._predict(data, options, arrived)
-        return await self._predict(data, options, arrived)
+    def predict(self, data: object, options: Options) -> Awaitable[Result]:
+        return (self._predict_file if isinstance(data, bytes) else self._predict)(data, options, monotonic())
 
     async def tallies(self) -> dict[str, Any]:
         return asdict(self._scheduler.tallies)
@@ -90,6 +87,10 @@ class Predictor:
             await self._scheduler.close(run_stop_hooks)
         finally:
             await asyncio.to_thread(self._threads.shutdown)
+
+    async def _predict_file(self, data: object, options: Options, arrived: float) -> Result:
+        async with self._decoded:
+            return await self._predict(data, options, arrived)
 
     async def _predict(self, data: object, options: Options, arrived: float) -> Result:
         started = monotonic()

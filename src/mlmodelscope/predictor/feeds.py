@@ -59,6 +59,7 @@ class TensorFeeder:
             for position, declared in enumerate(manifest.inputs)
         )
         self._names = [info.name for info in self.inputs]
+        self._name_set = set(self._names)
         self._manifest = manifest
         self._signature = signature
         self._contract = Contract(asdict(replace(signature, inputs=self.inputs)))
@@ -93,7 +94,7 @@ class TensorFeeder:
 
     def feed(self, data: object) -> Feed:
         """`data` is one tensor, or a map from names to tensors."""
-        tensors = self._arrays(self._in_order(data) if isinstance(data, Mapping) else [data])
+        tensors = self._arrays(self._in_order(data) if isinstance(data, dict) else [data])
         return self._plan(forms_of(tensors)).apply(tensors)
 
     def feed_from_hook(self, returned: object) -> Feed:
@@ -129,7 +130,7 @@ class TensorFeeder:
 
     def _in_order(self, named: Mapping[str, object]) -> list[object]:
         names = self._names
-        if named.keys() != set(names):
+        if named.keys() != self._name_set:
             raise InputError(
                 f"the model takes {', '.join(names)}, not {', '.join(map(str, named)) or 'nothing'}"
             )
@@ -181,14 +182,19 @@ def _as_array(value: object, info: TensorInfo) -> Array:
     if given.dtype.kind not in "biuf" or info.dtype == "string":
         raise InputError(f"{info.name} must hold {info.dtype or 'numbers'}")
     dtype = info.dtype or ("float32" if given.dtype.kind == "f" else given.dtype.name)
-    with np.errstate(all="ignore"):
-        try:
-            converted = given.astype(dtype)
-        except TypeError:
-            raise InputError(f"{info.name} is {dtype}, which NumPy cannot hold") from None
+    try:
+        converted = _cast(given, dtype)
+    except TypeError:
+        raise InputError(f"{info.name} is {dtype}, which NumPy cannot hold") from None
     if converted.dtype.kind != "f" and not np.array_equal(converted, given):
         raise InputError(f"{info.name} holds values that {dtype} cannot")
     return converted
+
+
+@np.errstate(all="ignore")
+def _cast(array: Array, dtype: str) -> Array:
+    """Without NumPy's warnings: what does not fit is refused by name afterwards."""
+    return array.astype(dtype)
 
 
 def _float(number: float) -> float:

@@ -17,6 +17,8 @@ from mlmodelscope.predictor.tallies import Tallies
 from mlmodelscope.predictor.workers import Lane, Worker, WorkerDiedError
 
 _STARTS_TRIED = 3
+# Below this, a call costs more than its run, so one lane with larger batches beats several.
+_QUICK_RUN_SECONDS = 0.0001
 
 
 @dataclass(slots=True)
@@ -48,6 +50,7 @@ class Scheduler:
         self._retries: deque[_Job] = deque()
         self._memory_caps: dict[Worker, int] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._runs_are_quick = False
         self._starting_worker = False
         self._dispatch_due = False
         self._closed = False
@@ -98,7 +101,7 @@ class Scheduler:
                 if _is_idle(worker):
                     self._occupy(worker.lanes, self._run(worker.lanes[0], [self._retries.popleft()]))
             elif not worker.killed:
-                for lane in worker.lanes:
+                for lane in worker.lanes[:1] if self._runs_are_quick else worker.lanes:
                     if not lane.busy and (batch := self._take_batch()):
                         self._occupy([lane], self._run(lane, batch))
         if self._queues or self._retries:
@@ -163,6 +166,7 @@ class Scheduler:
     def _tally(self, lane: Lane, batch: list[_Job], started: float) -> None:
         stages = self.tallies.stages
         inference, in_worker = lane.seconds["run"], sum(lane.seconds.values())
+        self._runs_are_quick = lane.worker.last_call_seconds < _QUICK_RUN_SECONDS
         stages["queue"].add(started - batch[0].arrived)
         stages["inference"].add(inference)
         if in_worker > inference:

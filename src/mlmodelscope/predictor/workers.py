@@ -64,6 +64,7 @@ class Lane:
                 f"the worker's reply is damaged: {error}", code="MODEL_OUTPUT_CONTRACT_FAILED"
             ) from None
         self.seconds[operation] += monotonic() - started
+        self.worker.last_call_seconds = reply["seconds"]
         self.worker.peak_memory = reply["peak_memory"]
         if "code" in reply:
             raise ModelError(reply["message"], code=reply["code"])
@@ -78,6 +79,8 @@ class Worker:
         self.scratch = scratch
         self.lanes: list[Lane] = []
         self.peak_memory = 0
+        self.last_call_seconds = 0.0
+        """By the worker's own clock, without the time that the call and its reply spent waiting."""
         self.killed = False
         self.exited: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self.pid = process.pid

@@ -4,6 +4,7 @@ import resource
 import socket
 import sys
 import threading
+import time
 from typing import Any, Dict, List
 
 from . import wire
@@ -32,19 +33,20 @@ def _serve(descriptor: int, operations: Operations) -> None:
 
 
 def _answer(operations: Operations, call: Dict[str, Any]) -> List[wire.Buffer]:
+    started = time.perf_counter()
     try:
         value = getattr(operations, call.pop("operation"))(**call)
     except Failure as failure:
-        return _reply(code=failure.code, message=str(failure))
+        return _reply(started, code=failure.code, message=str(failure))
     except Exception as error:
-        return _reply(code="MODEL_FAILED", message=summarize(error))
+        return _reply(started, code="MODEL_FAILED", message=summarize(error))
     try:
-        return _reply(value=value)
+        return _reply(started, value=value)
     except (TypeError, ValueError, RecursionError) as error:
         message = f"{call.get('name', 'the model')} returned something unusable: {error}"
-        return _reply(code="MODEL_OUTPUT_CONTRACT_FAILED", message=message)
+        return _reply(started, code="MODEL_OUTPUT_CONTRACT_FAILED", message=message)
 
 
-def _reply(**fields: Any) -> List[wire.Buffer]:
+def _reply(started: float, **fields: Any) -> List[wire.Buffer]:
     peak_memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RUSAGE_UNIT
-    return wire.encode(dict(fields, peak_memory=peak_memory))
+    return wire.encode(dict(fields, peak_memory=peak_memory, seconds=time.perf_counter() - started))

@@ -48,10 +48,10 @@ def encode(message: Any) -> List[Buffer]:
             return {key: ["object", array.shape, array.ravel().tolist()]}
         if array.dtype.kind not in "biuf":
             raise TypeError(f"arrays of {array.dtype} are not supported")
-        flat = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        flat = array.ravel().view(np.uint8)
         return {key: [array.dtype.str, array.shape, attach(flat.data)]}
 
-    text = json.dumps(message, default=describe).encode()
+    text = json.JSONEncoder(default=describe).encode(message).encode()
     text += b" " * (-len(text) % _ALIGNMENT)
     return [HEADER.pack(marker, len(text), size) + text, *filter(len, pieces)]
 
@@ -82,7 +82,7 @@ def decode(header: Buffer, body: Buffer) -> Any:
             count *= length
         return np.frombuffer(attached[content:], kind, count).reshape(extent)
 
-    return json.loads(bytes(body[:text_size]), object_hook=restore)
+    return json.JSONDecoder(object_hook=restore).decode(str(body[:text_size], "ascii"))
 
 
 def receive(stream: "BufferedIOBase") -> Any:

@@ -1,12 +1,14 @@
 """Lets gRPC share the HTTP port: a connection that opens as HTTP/2 is relayed to the gRPC server."""
 
 import asyncio
+import socket
 from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from mlmodelscope.predictor.serving.faults import as_known
+from mlmodelscope.predictor.serving.gathered_writes import GatheringTransport, Writes
 
 IDLE_SECONDS = 95
 """Longer than a pooling proxy keeps an idle connection, so that the proxy is the one to close it."""
@@ -18,6 +20,7 @@ class Doorway:
 
     def __init__(self, grpc_path: Callable[[], Awaitable[str]]) -> None:
         self.grpc_path = grpc_path
+        self.writes = Writes()
         self.relays: set[asyncio.Task[None]] = set()
 
     def __call__(self, **uvicorn_arguments: Any) -> asyncio.Protocol:
@@ -50,16 +53,22 @@ class _Undecided(asyncio.Protocol):
             return
         http = HttpToolsProtocol(**self._uvicorn_arguments)
         self._transport.set_protocol(http)
-        http.connection_made(self._transport)
+        http.connection_made(
+            cast(asyncio.Transport, GatheringTransport(self._transport, self._doorway.writes))
+        )
         http.data_received(self._received)
 
     async def _relay(self) -> None:
-        client = self._transport
+        client, connection = self._transport, socket.socket(socket.AF_UNIX)
         try:
-            path = await self._doorway.grpc_path()
-            server, _ = await asyncio.get_running_loop().create_unix_connection(lambda: _Relay(client), path)
+            # Connected by hand, since uvloop cannot reach an abstract name.
+            connection.connect(await self._doorway.grpc_path())
+            server, _ = await asyncio.get_running_loop().create_connection(
+                lambda: _Relay(client), sock=connection
+            )
         except Exception as error:
             as_known(error)
+            connection.close()
             client.close()
             return
         if client.is_closing():
