@@ -108,7 +108,7 @@ class ScriptedModel:
             value = self._answer(to_tensor(tensor, **call["pixels"]) if call["pixels"] else tensor)
         else:
             value = {"data": self._returns(call["data"])}
-        reply = b"".join(wire.encode({"value": value, "peak_memory": 0}))
+        reply = b"".join(wire.encode({"value": value, "peak_memory": 0, "seconds": 0}))
         marker, text_size, size = wire.HEADER.unpack(reply[: wire.HEADER.size])
         header = wire.HEADER.pack(marker, text_size, size - self.lost_bytes)
         self._replies.feed_data(header + reply[wire.HEADER.size : len(reply) - self.lost_bytes])
