@@ -153,3 +153,8 @@ def test_an_interrupted_run_leaves_nothing(runtime, tmp_path, ending, hook):
         time.sleep(0.1)
     assert not leftovers()
     assert not list(scratch.iterdir())
+
+
+def test_text_for_an_image_model_is_named_as_the_mistake(warm, cli, tmp_path):
+    manifest = write_model(tmp_path, CHANNEL_MEANS, image=IMAGE)
+    assert "takes an image, not text" in cli("predict", manifest, "--text", "hello", expect=1).stderr

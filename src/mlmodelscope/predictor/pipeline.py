@@ -116,6 +116,8 @@ class Pipeline:
             feed = await self._texts.feed(data, options.raw) if self._texts else self._tensors.feed(data)
         elif is_image:
             feed = await self._in_thread(self._images.feed, data)
+        elif isinstance(data, str):
+            raise InputError("this model takes an image, not text")
         else:
             feed = with_own_geometry(self._tensors.feed(data), self._images.parameters)
         return Request(feed, options, (options.raw, feed.kind))

@@ -115,7 +115,9 @@ def recipe_platforms(manifest: FrameworkManifest) -> list[Platform]:
     if not manifest.recipe:
         return []
     hosts = [parse_platform(text) for text in manifest.recipe.platforms]
-    return hosts + [replace(host, device="gpu") for host in hosts if manifest.recipe.gpu_packages]
+    # A GPU is NVIDIA's, which macOS does not drive.
+    gpu_hosts = [host for host in hosts if manifest.recipe.gpu_packages and host.system != "darwin"]
+    return hosts + [replace(host, device="gpu") for host in gpu_hosts]
 
 
 def tabulate(candidates: Sequence[Candidate]) -> str:
