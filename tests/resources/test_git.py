@@ -165,6 +165,9 @@ def test_a_folder_of_repositories_can_mirror_a_host(repository, scripted, settin
 
 
 def test_ssh(repository, settings, tmp_path, monkeypatch):
+    needs.program("ssh-keygen")
+    if os.geteuid():
+        needs.missing("root, for sshd to accept a login")
     repository.commit({"a.pb": b"one"})
     with run_sshd(tmp_path, shutil.which("sshd") or needs.program("/usr/sbin/sshd")) as (address, ssh):
         monkeypatch.setenv("GIT_SSH_COMMAND", ssh)

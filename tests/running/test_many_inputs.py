@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support.models import CAT, CHANNEL_MEANS, write_model
+from support.needs import program
 
 import mlmodelscope
 
@@ -117,6 +118,7 @@ def processes_marked(marker):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("hook", ["load(ctx)", "preprocess(ctx, data)"])
 def test_an_interrupted_run_leaves_nothing(runtime, tmp_path, ending, hook):
+    program("ps")
     marker = f"left-behind-{tmp_path.name}-{os.getpid()}"
     hang = f"""
         import socket, subprocess, sys, time

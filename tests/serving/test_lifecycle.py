@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import tritonclient.grpc
 from support.models import write_graph, write_model
+from support.needs import program
 from support.servers import wait_until
 from tritonclient.utils import InferenceServerException
 
@@ -163,7 +164,9 @@ def test_workers_end_with_a_killed_server(serve, tmp_path):
     server = serve(write_model(tmp_path, postprocess=hook), "--trust-code")
     worker = server.result(json=[1, 2, 3])
     server.process.send_signal(signal.SIGKILL)
-    assert wait_until(lambda: os.popen(f"ps -o stat= -p {worker}").read().strip()[:1] in ("", "Z"))
+    assert wait_until(
+        lambda: os.popen(f"{program('ps')} -o stat= -p {worker}").read().strip()[:1] in ("", "Z")
+    )
 
 
 @pytest.mark.slow
