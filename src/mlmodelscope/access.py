@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from mlmodelscope.errors import SetupError
 
 DEFAULT_HOST = "127.0.0.1"
+IDLE_SECONDS = 95
+"""Longer than a pooling proxy keeps an idle connection, so that the proxy is the one to close it."""
 
 _HOST_HEADER = re.compile(r"\[(?P<address>[^\]]*)\](?::\d*)?|(?P<name>[^:]*)(?::\d*)?")
 

@@ -13,6 +13,15 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
 
 
+def print_address(url: str, *, words: str, as_json: bool) -> None:
+    """Flushed, since a server's caller waits for this line."""
+    if as_json:
+        print_json({"url": url})
+    else:
+        print(words, url)
+    sys.stdout.flush()
+
+
 def print_error(error: ModelscopeError) -> None:
     print(f"error [{error.code}] {error}", file=sys.stderr)
 

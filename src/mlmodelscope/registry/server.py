@@ -14,7 +14,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from mlmodelscope.access import Access
+from mlmodelscope.access import IDLE_SECONDS, Access
 from mlmodelscope.errors import ManifestError, ModelscopeError
 from mlmodelscope.registry.endpoints import HEALTH_PATH, OPERATIONS
 from mlmodelscope.registry.openapi import describe_api
@@ -28,8 +28,6 @@ _STATUS_OF_CODE = {
     "VERSION_CONFLICT": 409,
     "TOO_LARGE": 413,
 }
-# Longer than a pooling proxy keeps an idle connection, so that the proxy is the one to close it.
-_IDLE_SECONDS = 95
 _DRAIN_SECONDS = 10
 
 
@@ -57,7 +55,7 @@ def run_app(app: Starlette, listener: socket.socket) -> None:
         lifespan="off",
         ws="none",
         server_header=False,
-        timeout_keep_alive=_IDLE_SECONDS,
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
     uvicorn.Server(config).run([listener])

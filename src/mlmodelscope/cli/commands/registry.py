@@ -1,8 +1,8 @@
 import argparse
-import sys
+from functools import partial
 
 from mlmodelscope.cli import options
-from mlmodelscope.cli.output import Terminal, print_json
+from mlmodelscope.cli.output import Terminal, print_address
 
 
 def register(commands: options.Commands) -> None:
@@ -27,17 +27,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.registry:
         raise InputError("`registry serve` serves this machine's own registry, so it takes no --registry")
 
-    def announce(url: str) -> None:
-        if arguments.json:
-            print_json({"url": url})
-        else:
-            print(f"Serving the registry at {url}")
-        sys.stdout.flush()
-
     serve_registry(
         arguments.host,
         arguments.port,
-        on_listening=announce,
+        on_listening=partial(print_address, words="Serving the registry at", as_json=arguments.json),
         settings=options.settings_from(arguments),
         reporter=Terminal(),
     )

@@ -1,8 +1,8 @@
 import argparse
-import sys
+from functools import partial
 
 from mlmodelscope.cli.options import MODEL_HELP, Commands, add_command
-from mlmodelscope.cli.output import print_json
+from mlmodelscope.cli.output import print_address
 from mlmodelscope.cli.running import add_loading_options, loading_options
 from mlmodelscope.predictor.serving.config import add_server_options, server_config_from
 
@@ -30,19 +30,12 @@ def run(arguments: argparse.Namespace) -> int:
 
     from mlmodelscope.api.serving import serve
 
-    def announce(url: str) -> None:
-        if arguments.json:
-            print_json({"url": url})
-        else:
-            print(f"Serving at {url}")
-        sys.stdout.flush()
-
     config = server_config_from(arguments)
     serve(
         arguments.inputs,
         config,
         all_models=arguments.all,
-        on_listening=announce,
+        on_listening=partial(print_address, words="Serving at", as_json=arguments.json),
         **loading_options(arguments),
     )
     return 0

@@ -7,11 +7,10 @@ from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from mlmodelscope.access import IDLE_SECONDS
 from mlmodelscope.predictor.serving.faults import as_known
 from mlmodelscope.predictor.serving.gathered_writes import GatheringTransport, Writes
 
-IDLE_SECONDS = 95
-"""Longer than a pooling proxy keeps an idle connection, so that the proxy is the one to close it."""
 _HTTP2_START = b"PRI "
 
 

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any, cast
 import uvicorn
 import uvloop
 
-from mlmodelscope.access import Access, url_of
+from mlmodelscope.access import IDLE_SECONDS, Access, url_of
 from mlmodelscope.predictor.serving.app import App
 from mlmodelscope.predictor.serving.config import ServerConfig
 from mlmodelscope.predictor.serving.events import EventHandler, log_event
 from mlmodelscope.predictor.serving.gate import Gate
-from mlmodelscope.predictor.serving.one_port import IDLE_SECONDS, Doorway
+from mlmodelscope.predictor.serving.one_port import Doorway
 from mlmodelscope.predictor.serving.roster import Roster
 from mlmodelscope.predictor.serving.slots import Offer
 
@@ -112,9 +112,9 @@ class _Server(uvicorn.Server):
 
             config = self._settings
             host = f"[{config.host}]" if ":" in config.host else config.host
-            addresses = [f"unix-abstract:{path}" if is_abstract else f"unix:{path}"] + [
-                f"{host}:{config.grpc_port}"
-            ] * (config.grpc_port is not None)
+            addresses = [f"unix-abstract:{path}" if is_abstract else f"unix:{path}"]
+            if config.grpc_port is not None:
+                addresses.append(f"{host}:{config.grpc_port}")
             self._grpc = asyncio.create_task(start_grpc(self._roster, self._gate, addresses, config))
         await asyncio.shield(self._grpc)
         return f"\0{path}" if is_abstract else path
