@@ -102,9 +102,3 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         "--constraint", default="", metavar="RANGE", help="the variant for this framework range"
     )
     add_kind_option(parser)
-
-
-def positive_int(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)

@@ -2,6 +2,7 @@ import argparse
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from mlmodelscope.arguments import positive_int
 from mlmodelscope.cli import options
 from mlmodelscope.cli.commands.build import add_container_options
 from mlmodelscope.cli.output import Terminal, print_json, print_table
@@ -49,7 +50,7 @@ def register(commands: options.Commands) -> None:
         cluster.add_argument("--namespace", "-n", help="Kubernetes: default: kubectl's")
         if name in ("up", "scale", "rollback", "down"):
             text = f"give up on a step after this long (default: {WAIT_SECONDS})"
-            cluster.add_argument("--wait", type=options.positive_int, metavar="SECONDS", help=text)
+            cluster.add_argument("--wait", type=positive_int, metavar="SECONDS", help=text)
         parser.set_defaults(usage_error=parser.error, wait=WAIT_SECONDS)
         return parser
 
@@ -75,14 +76,14 @@ def register(commands: options.Commands) -> None:
     scale = add("scale", run_scale, "Change the number of replicas.", "deploy scale resnet-50 5")
     scale.add_argument("which", metavar="NAME", help=_WHICH_HELP)
     count = scale.add_mutually_exclusive_group(required=True)
-    count.add_argument("count", metavar="N", nargs="?", type=options.positive_int, help="how many")
-    count.add_argument("--replicas", metavar="N", type=options.positive_int, help="the same")
+    count.add_argument("count", metavar="N", nargs="?", type=positive_int, help="how many")
+    count.add_argument("--replicas", metavar="N", type=positive_int, help="the same")
 
     logs = add(
         "logs", run_logs, "Print the replicas' logs.", "deploy logs resnet-50 -f", "deploy logs --proxy"
     )
     _add_which_or(logs, "--proxy", "the gateway's own log")
-    logs.add_argument("--tail", metavar="N", type=options.positive_int, default=100, help="default: 100")
+    logs.add_argument("--tail", metavar="N", type=positive_int, default=100, help="default: 100")
     logs.add_argument("--follow", "-f", action="store_true", help="keep printing until Ctrl-C")
 
     back = add("rollback", run_rollback, "Return to what ran before the last update.", "deploy rollback cats")
@@ -198,7 +199,7 @@ def _add_description(parser: argparse.ArgumentParser, default_arch: str) -> None
     for title, texts in _NUMBERS.items():
         group = parser.add_argument_group(title)
         for name, text in texts.items():
-            kind = float if name == "cpus" else options.positive_int if name == "replicas" else int
+            kind = float if name == "cpus" else positive_int if name == "replicas" else int
             group.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="N", help=text)
     group.add_argument(
         "--service-type",

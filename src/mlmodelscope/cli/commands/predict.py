@@ -1,7 +1,8 @@
 import argparse
 from contextlib import suppress
 
-from mlmodelscope.cli.options import MODEL_HELP, Commands, add_command, positive_int
+from mlmodelscope.arguments import positive_int
+from mlmodelscope.cli.options import MODEL_HELP, Commands, add_command
 from mlmodelscope.cli.running import add_loading_options, loading_options
 
 
