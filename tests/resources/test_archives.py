@@ -82,6 +82,12 @@ def test_a_wrapping_folder_and_a_macs_metadata_make_no_difference(archive, setti
     assert fetched(settings, **archive(data)) == b"graph"
 
 
+def test_a_zip_may_hold_utf_8_names_without_saying_so(archive, settings):
+    """As macOS writes them."""
+    data = zip_of({"modXXle.pb": b"graph", "other": b""}).replace(b"modXXle", "modèle".encode())
+    assert fetched(settings, **archive(data, "modèle.pb")) == b"graph"
+
+
 def test_a_member_may_be_a_folder_and_so_may_the_whole_archive(archive, scripted, settings):
     assert fetched(settings, **archive(tar_of(MEMBERS), "data")) == {"side.bin": b"side"}
     assert fetched(settings, scripted.put("saved.tar", tar_of(MEMBERS)), is_archive=True) == MEMBERS

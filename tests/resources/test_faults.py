@@ -44,6 +44,15 @@ def test_a_cut_file_is_never_handed_out(scripted, settings, data):
     assert kept_files(settings) == []
 
 
+def test_a_cut_is_noticed_where_the_server_states_no_length(scripted, settings):
+    def end_by_hanging_up(exchange):
+        exchange.answer(200, b"cat\ndog\n", Content_Length=None, Connection="close", ETag='"1"')
+        exchange.cut_after = None if exchange.number > 1 else 4 + exchange.number
+
+    scripted.script = end_by_hanging_up
+    assert fetched(settings, f"{scripted.url}/labels.txt") == b"cat\ndog\n"
+
+
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_download_resumes(scripted, settings, tmp_path, stop):
     scripted.script = lambda exchange: exchange.path == "/a.pb" and setattr(exchange, "stall_after", 3 * MIB)

@@ -141,6 +141,25 @@ def test_https_is_shallow_with_lfs_and_keeps_its_password_quiet(repository, secu
     assert len(secure.exchanges) == asked
 
 
+def test_a_user_name_in_the_url_gets_its_password_from_gits_helper(repository, secure, settings, monkeypatch):
+    """Bitbucket and Azure offer such URLs for cloning."""
+    repository.track_in_lfs("*.pb")
+    repository.commit({"a.pb": WEIGHTS})
+    config = settings.home / "gitconfig"
+    helper = "!f() { grep -qx username=me && echo password=secret; }; f"
+    repository.git("config", "--file", config, "credential.helper", helper)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(config))
+    serve_git(secure, repository, "Basic bWU6c2VjcmV0")
+    assert fetched(settings, f"git::{secure.url.replace('//', '//me@')}/models.git//a.pb") == WEIGHTS
+
+
+def test_a_token_may_stand_alone_in_the_url(repository, secure, settings):
+    repository.track_in_lfs("*.pb")
+    repository.commit({"a.pb": WEIGHTS})
+    serve_git(secure, repository, "Basic dG9rZW46")
+    assert fetched(settings, f"git::{secure.url.replace('//', '//token@')}/models.git//a.pb") == WEIGHTS
+
+
 def test_a_git_server_that_fails_at_first_is_asked_again(repository, scripted, settings):
     repository.commit({"a.pb": b"one"})
     serve_git(scripted, repository, None)

@@ -159,6 +159,61 @@ def test_netrc_is_used(scripted, settings, tmp_path, monkeypatch):
     assert scripted.exchanges[0].request_headers["Authorization"] == "Basic bWU6c2VjcmV0"
 
 
+def test_netrcs_default_login_is_not_given_to_whatever_host_a_manifest_names(
+    scripted, settings, tmp_path, monkeypatch
+):
+    (tmp_path / "netrc").write_text("default login me password secret")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    fetched(settings, scripted.put("a.pb", b"one"))
+    assert scripted.exchanges[0].request_headers["Authorization"] is None
+
+
+def test_a_redirect_out_of_https_carries_no_netrc_password(secure, scripted, settings, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password secret")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    secure.script = lambda exchange: exchange.answer(302, Location=scripted.put("a.pb", b"one"))
+    assert fetched(settings, f"{secure.url}/a.pb") == b"one"
+    assert secure.exchanges[0].request_headers["Authorization"] == "Basic bWU6c2VjcmV0"
+    assert scripted.exchanges[0].request_headers["Authorization"] is None
+
+
+def test_a_proxy_gets_its_own_login_unless_no_proxy_names_the_host(scripted, nginx, settings, monkeypatch):
+    url = nginx.put("a.pb", b"direct")
+    scripted.script = lambda exchange: exchange.answer(200, b"proxied")
+    monkeypatch.setenv("http_proxy", scripted.url.replace("//", "//me:secret@"))
+    monkeypatch.setenv("no_proxy", "example.invalid")
+    assert fetched(settings, f"{url}#part") == b"proxied"
+    (exchange,) = scripted.exchanges
+    assert (exchange.path, exchange.request_headers["Proxy-Authorization"]) == (url, "Basic bWU6c2VjcmV0")
+    monkeypatch.setenv("no_proxy", "127.0.0.0/8")
+    assert fetched(settings, url) == b"direct"
+
+
+def test_a_proxy_or_a_certificate_file_that_is_no_good_is_named(scripted, secure, settings, monkeypatch):
+    url = secure.put("a.pb", b"one")
+    monkeypatch.setenv("no_proxy", "example.invalid")
+    monkeypatch.setenv("https_proxy", scripted.url)
+    assert "proxy answered HTTP 501" in refusal("SOURCE_UNAVAILABLE", settings, url)
+    monkeypatch.setenv("https_proxy", scripted.url.replace("http://", "ftp://me:secret@"))
+    message = refusal("BAD_SETTING", settings, url)
+    assert "proxy" in message and "secret" not in message
+    monkeypatch.delenv("https_proxy")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(settings.home / "absent.pem"))
+    assert "REQUESTS_CA_BUNDLE" in refusal("BAD_SETTING", settings, url)
+
+
+def test_a_redirect_may_hold_spaces_and_accents_and_costs_no_connection(scripted, settings, monkeypatch):
+    scripted.put("é b.pb", b"one")
+    raw = "/é b.pb".encode().decode("latin-1")
+    scripted.script = lambda exchange: (
+        exchange.path == "/a.pb" and exchange.answer(302, b"Moved", Location=raw)
+    )
+    connections = []
+    monkeypatch.setattr(scripted, "verify_request", lambda _, peer: not connections.append(peer))
+    assert fetched(settings, f"{scripted.url}/a.pb") == b"one"
+    assert len(connections) == 1
+
+
 def test_an_expired_redirect_is_asked_for_again(scripted, settings):
     scripted.put("store", BIG)
     issued = []

@@ -7,6 +7,7 @@ from support.scripted_server import run_scripted_server
 
 from mlmodelscope.resources.model_folder import fetch_model
 from mlmodelscope.resources.probe import check_url
+from mlmodelscope.resources.run import Run
 
 FIRST, SECOND = "1" * 40, "2" * 40
 
@@ -74,6 +75,20 @@ def test_refusals_say_what_to_do(hub, settings, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_wrong")
     message = refusal("ACCESS_DENIED", settings, "hf://o/r/m/a")
     assert "HF_TOKEN" in message and "hf_wrong" not in message
+
+
+def test_the_token_is_held_back_where_the_hubs_own_setting_says_so(hub, settings, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    refusal("ACCESS_DENIED", settings, "hf://o/r/m/a")
+    assert {exchange.request_headers["Authorization"] for exchange in hub.exchanges} == {None}
+
+
+def test_the_hubs_rate_limit_is_waited_out(hub, settings, monkeypatch):
+    waits, answer = [], hub.script
+    monkeypatch.setattr(Run, "sleep", lambda run, seconds: waits.append(seconds))
+    hub.script = lambda e: answer(e) if e.number else e.answer(429, RateLimit='"api";r=0;t=290')
+    assert fetched(settings, "hf://o/r/m/a") == b"one"
+    assert waits == [290]
 
 
 def test_a_mirror_of_the_hub_never_sees_the_token(hub, nginx, settings):

@@ -1,3 +1,4 @@
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -55,6 +56,33 @@ def test_without_credentials_only_a_public_bucket_opens(bucket, settings, monkey
     assert "without credentials" in refusal("ACCESS_DENIED", settings, url)
     bucket.make_public(["s3:GetObject"])
     assert fetched(settings, url) == b"one"
+
+
+def test_an_object_that_may_be_listed_but_not_read_is_not_called_missing(bucket, settings, monkeypatch):
+    url = bucket.put("a.pb", b"one")
+    bucket.make_public(["s3:ListBucket"])
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    refusal("ACCESS_DENIED", settings, url)
+
+
+def test_a_version_is_never_answered_with_a_folders_latest_files(bucket, settings):
+    bucket.put("m/a.pb", b"latest")
+    for key in ("m", "m/"):
+        refusal("NOT_FOUND", settings, f"s3://{bucket.name}/{key}?version={uuid.uuid4()}")
+
+
+def test_a_broken_handshake_is_tried_again_and_not_blamed_on_the_certificate(bucket, settings):
+    refusal("SOURCE_UNAVAILABLE", settings, f"s3::{bucket.endpoint.replace('http', 'https')}/zoo/a.pb")
+
+
+def test_a_bucket_in_another_region_is_found(bucket, scripted, settings):
+    def insist_on_the_region(exchange):
+        if "/eu-west-1/" not in exchange.request_headers["Authorization"]:
+            exchange.answer(301, x_amz_bucket_region="eu-west-1")
+
+    scripted.script = insist_on_the_region
+    scripted.put("zoo/a.pb", b"one")
+    assert fetched(settings, f"s3::{scripted.url}/zoo/a.pb") == b"one"
 
 
 def test_stale_credentials_do_not_close_a_public_bucket(bucket, settings, monkeypatch):

@@ -14,6 +14,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -29,6 +30,7 @@ MAX_RATIO = 100
 _MAX_NAME_SIZE = 1024
 _MAX_HEADER_SIZE = 1024 * 1024
 _MAX_LINK_HOPS = 16
+_ZIP_ENCRYPTED, _ZIP_UTF_8 = 0x1, 0x800
 _DECOMPRESSORS: dict[bytes, Callable[[Path], io.BufferedIOBase]] = {
     b"\x1f\x8b": gzip.GzipFile,
     b"BZh": bz2.BZ2File,
@@ -45,7 +47,10 @@ def unpack(content: Content, job: Job) -> Content:
         unpacker = _Unpacker(archive, job, advance)
         try:
             members = unpacker.unpack()
-        except (*_DAMAGE, NotImplementedError) as error:
+        except NotImplementedError as error:
+            hint = "Pack it as a tar. Windows compresses a zip of over 2 GB in a way of its own."
+            raise job.error(f"the zip cannot be read: {error}", "BAD_ARCHIVE", hint) from error
+        except _DAMAGE as error:
             # The decompressors raise OSError too, but only the system's have a number.
             if isinstance(error, OSError) and error.errno:
                 raise
@@ -135,11 +140,11 @@ class _Unpacker:
             self._require_room(sum(member.file_size for member in archive.infolist()))
             for member in archive.infolist():
                 # Some Windows tools write backslashes.
-                written = member.filename.replace("\\", "/")
+                written = _name_in_zip(member).replace("\\", "/")
                 name = self._name(written, written.endswith("/"))
                 if written.endswith("/"):
                     continue
-                if member.flag_bits & 1:
+                if member.flag_bits & _ZIP_ENCRYPTED:
                     raise self._job.error("the archive is encrypted", "BAD_ARCHIVE")
                 with archive.open(member) as file:
                     if stat.S_ISLNK(member.external_attr >> 16):
@@ -198,6 +203,14 @@ class _Unpacker:
 
     def _unsafe(self, cause: str) -> FetchError:
         return self._job.error(f"the archive is refused: {cause}", "UNSAFE_ARCHIVE")
+
+
+def _name_in_zip(member: zipfile.ZipInfo) -> str:
+    """macOS and Info-ZIP write UTF-8 without its flag, and zipfile then reads code page 437."""
+    if not member.flag_bits & _ZIP_UTF_8:
+        with suppress(UnicodeError):
+            return member.filename.encode("cp437").decode()
+    return member.filename
 
 
 def _is_tar(block: bytes) -> bool:

@@ -34,6 +34,7 @@ class _Download:
         self._in_ranges = job.may_use_ranges
         self._has_let_settle = False
         self._doubted_sha256 = ""
+        self._sent_once: set[str] = set()
 
     def complete(self) -> Written:
         changes = 0
@@ -78,6 +79,8 @@ class _Download:
             validator = reply.validator if reply.is_settled else ""
             if reply.span is None or (is_small and not part):
                 written = self._in_one_stream(reply, is_small)
+                if not (reply.shows_cuts or self._is_checked):
+                    self._require_twice(written)
             elif validator or self._is_checked:
                 part = part or self._new_part(reply)
                 # Closing a reply blocks while its reader waits, so that thread must be the one to do it.
@@ -113,6 +116,11 @@ class _Download:
         reporter = SILENT if is_small else self._job.run.reporter
         with reporter.task(last_segment(self._remote.url), reply.size, "B") as advance:
             return self._job.save(_chunks(reply, advance), self._target)
+
+    def _require_twice(self, written: Written) -> None:
+        if written.sha256 not in self._sent_once:
+            self._sent_once.add(written.sha256)
+            raise Transient("the server states no length, and has not sent the same bytes twice")
 
     def _confirm_unchanged(self, validator: str, written: Written) -> None:
         """A file that is overwritten in place changes under replies that have already begun."""

@@ -16,7 +16,7 @@ FIRST_DELAY_SECONDS = 0.25
 _MAX_FAILURES = 7
 _MAX_FAILURES_TO_CONNECT = 3
 _MAX_STALLS = 3
-_MAX_RETRY_AFTER_SECONDS = 120
+_MAX_RETRY_AFTER_SECONDS = 300
 
 
 class Transient(Exception):
@@ -47,6 +47,8 @@ class Reply:
     validator: str
     is_settled: bool = True
     """False if the file could change again and keep its validator, as in the second when it last did."""
+    shows_cuts: bool = True
+    """False where the server ends the file by hanging up, which looks the same as a cut."""
 
     def __enter__(self) -> Self:
         return self

@@ -144,11 +144,17 @@ def _environment(repository: str, is_local: bool, run: Run, folder: Path | None)
     }
     if login := re.fullmatch(r"(https?://)([^/]*)@([^/]*)(.*)", repository):
         # Git would pass a URL's password to its helper as an argument, and write it into its own files.
-        user, _, password = login[2].partition(":")
-        secret = b64encode(f"{unquote(user)}:{unquote(password)}".encode()).decode()
-        config["remote.origin.url"] = login[1] + login[3] + login[4]
-        config[f"http.{login[1]}{login[3]}/.extraHeader"] = f"Authorization: Basic {secret}"
-        config["http.followRedirects"] = "false"
+        user, has_password, password = login[2].partition(":")
+        host = login[1] + login[3]
+        config["remote.origin.url"] = host + login[4]
+        if has_password:
+            secret = b64encode(f"{unquote(user)}:{unquote(password)}".encode()).decode()
+            config[f"http.{host}/.extraHeader"] = f"Authorization: Basic {secret}"
+            config["http.followRedirects"] = "false"
+        else:
+            # The user's helpers come first. If none knows a password, the name is a token.
+            config[f"credential.{host}.username"] = unquote(user)
+            config[f"credential.{host}.helper"] = "!echo password= #"
     if is_local and run.settings.offline:
         # The repository's .lfsconfig may name a server.
         config["lfs.url"] = repository if urlsplit(repository).scheme else Path(repository).as_uri()

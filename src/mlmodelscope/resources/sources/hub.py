@@ -1,14 +1,15 @@
 """Files and folders on the Hugging Face Hub, or on the hub that HF_ENDPOINT names."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urljoin, urlsplit
 
-from huggingface_hub import get_token
+from huggingface_hub import constants, get_token
 
 from mlmodelscope.errors import FetchError
 from mlmodelscope.manifests.urls import is_commit, parse_hub_url, public_url
@@ -16,7 +17,7 @@ from mlmodelscope.resources.content import Content
 from mlmodelscope.resources.download import download
 from mlmodelscope.resources.job import Job, Offer
 from mlmodelscope.resources.mirrors import rewrite
-from mlmodelscope.resources.remote import Transient, with_retries
+from mlmodelscope.resources.remote import with_retries
 from mlmodelscope.resources.run import Run
 from mlmodelscope.resources.sources.http import HttpFile
 
@@ -44,7 +45,7 @@ class _Repository:
         self._parts = parse_hub_url(url)
         self._run = run
         self._endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
-        self._token = run.shared(get_token, get_token)
+        self._token = None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else run.shared(get_token, get_token)
         name = self._parts.repository
         self._api = f"{self._endpoint}/api/{name if name.count('/') == 2 else f'models/{name}'}"
 
@@ -78,9 +79,9 @@ class _Repository:
 
     def _object_id(self, remote: HttpFile) -> str:
         response = with_retries(remote.describe, remote.url, self._run)
-        for hop in (*response.history, response):
-            if "X-Repo-Commit" in hop.headers:
-                return hop.headers.get("X-Linked-Etag", hop.headers.get("ETag", "")).strip('W/"')
+        for headers in (*response.redirects, response.headers):
+            if "X-Repo-Commit" in headers:
+                return headers.get("X-Linked-Etag", headers.get("ETag", "")).strip('W/"')
         return ""
 
     def _file(self, commit: str, path: str) -> HttpFile:
@@ -100,17 +101,9 @@ class _Repository:
     def _page(self, url: str) -> tuple[Any, str]:
         """A JSON reply, and the URL of the next page."""
         remote = self._remote(url)
-
-        def ask() -> tuple[Any, str]:
-            with remote.ask("GET") as response:
-                remote.require_success(response)
-                try:
-                    _ = response.content
-                except OSError:
-                    raise Transient("the connection was cut") from None
-                return response.json(), response.links.get("next", {}).get("url", "")
-
-        return with_retries(ask, remote.url, self._run)
+        body, response = with_retries(remote.read, remote.url, self._run)
+        link = re.search(r'<([^>]+)>; *rel="?next\b', response.headers.get("Link", ""))
+        return json.loads(body), urljoin(url, link[1]) if link else ""
 
     @contextmanager
     def failures(self) -> Iterator[None]:

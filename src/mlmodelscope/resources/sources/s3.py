@@ -60,16 +60,23 @@ def _find(url: str, run: Run, is_mirrored: bool) -> Iterator[tuple[str, tuple["_
     store, key, version = _parse(url)
     bucket = run.shared((store, is_mirrored), lambda: _Bucket(store, url, run, is_mirrored))
     shown = public_url(url)
+    refusal = FetchError("there is no such key or prefix", code="NOT_FOUND", place=shown)
     if key and not key.endswith("/"):
         remote = _Object(bucket, key, version, shown)
         try:
             validator = with_retries(remote.validator, shown, run)
         except FetchError as error:
-            if error.code not in ("NOT_FOUND", "ACCESS_DENIED"):
+            if error.code == "ACCESS_DENIED":
+                refusal = error
+            elif error.code != "NOT_FOUND":
                 raise
         else:
             yield "", (remote, validator)
             return
+    if version:
+        # A folder has no versions, and its latest files are not what was asked for.
+        refusal.hint = refusal.hint or "`version` is that of one object."
+        raise refusal
     prefix = key.rstrip("/") + "/" if key else ""
     is_empty = True
     for entry in bucket.entries(prefix, shown):
@@ -79,7 +86,7 @@ def _find(url: str, run: Run, is_mirrored: bool) -> Iterator[tuple[str, tuple["_
             remote = _Object(bucket, entry["Key"], "", f"{shown.partition('?')[0].rstrip('/')}/{path}")
             yield path, (remote, _validator(entry, entry["Size"]))
     if is_empty:
-        raise FetchError("there is no such key or prefix", code="NOT_FOUND", place=shown)
+        raise refusal
 
 
 def _parse(url: str) -> tuple[_Store, str, str]:
@@ -185,7 +192,9 @@ class _Bucket:
             raise self._refusal(error.response, shown) from None
         except (botocore.exceptions.ReadTimeoutError, urllib3.exceptions.ReadTimeoutError):
             raise Transient(f"the store sent nothing for {self._run.settings.stall_seconds:g} s") from None
-        except botocore.exceptions.SSLError:
+        except botocore.exceptions.SSLError as error:
+            if "CERTIFICATE_VERIFY_FAILED" not in str(error):
+                raise Transient("the TLS connection failed", unreachable=True) from None
             cause = "the store's certificate could not be verified"
             raise FetchError(cause, code="BAD_CERTIFICATE", place=shown, hint="See AWS_CA_BUNDLE.") from None
         except botocore.exceptions.ConnectionError:
