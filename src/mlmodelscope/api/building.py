@@ -1,6 +1,6 @@
 """Builds an image that serves one model and needs nothing else."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ from mlmodelscope.api.finding import PathLike
 from mlmodelscope.api.resolving import resolve
 from mlmodelscope.containers import image_transfer
 from mlmodelscope.containers.docker_engine import Engine
+from mlmodelscope.containers.layers import Builder
 from mlmodelscope.containers.model_image import model_image, tag_part
 from mlmodelscope.errors import InputError
 from mlmodelscope.platforms import normalize_arch
@@ -78,13 +79,13 @@ def build_resolved(
 ) -> BuiltImage:
     if push and settings.offline:
         raise InputError("an image cannot be pushed offline", code="PUSH_FAILED")
-    with fetch_model(resolution.resources, settings, reporter, to_run=False) as files:
-        image = model_image(engine, resolution, files, settings, reporter)
     manifest = resolution.model.manifest
     name, version = tag_part(manifest.name), tag_part(manifest.version)
-    if image_repo:
-        tag = f"{image_repo}:{name}-{version}-{image.id.partition(':')[2][:12]}"
-    tag = tag or f"{BUILT_IMAGE_PREFIX}models/{name}:{version}"
-    image_transfer.add_name(engine, image.id, tag)
+    with fetch_model(resolution.resources, settings, reporter, to_run=False) as files, ExitStack() as held:
+        image = model_image(Builder(engine, settings, reporter, held), resolution, files)
+        if image_repo:
+            tag = f"{image_repo}:{name}-{version}-{image.id.partition(':')[2][:12]}"
+        tag = tag or f"{BUILT_IMAGE_PREFIX}models/{name}:{version}"
+        image_transfer.add_name(engine, image.id, tag)
     to_run = image_transfer.push(engine, tag, reporter) if push else tag
     return BuiltImage(to_run, tag, image.id, manifest.name, manifest.version, str(resolution.platform))

@@ -87,14 +87,15 @@ def prepare_launch(placement: Placement, settings: Settings, reporter: Reporter)
             held.callback(engine.close)
         files = held.enter_context(fetch_model(resolution.resources, settings, reporter))
         if engine is None:
-            interpreter = local_interpreter(Needs.of(resolution), settings, reporter)
+            interpreter = local_interpreter(Needs.of(resolution), settings, reporter, held)
             bundle = make_bundle(resolution, files, interpreter, files.path)
             return Launch(bundle, partial(Predictor.start, bundle), held.pop_all().close)
 
         from mlmodelscope.containers.container_runner import ContainerRunner
         from mlmodelscope.containers.images import predictor_image
+        from mlmodelscope.containers.layers import Builder
 
-        image = predictor_image(engine, resolution, settings, reporter)
+        image = predictor_image(Builder(engine, settings, reporter, held), resolution)
         bundle = make_bundle(resolution, files, image.worker, files.path)
         return Launch(bundle, partial(ContainerRunner.start, engine, image, bundle), held.pop_all().close)
 

@@ -1,8 +1,6 @@
-"""The Docker SDK, kept behind one module."""
+"""The connection to Docker, and the confined containers that run models."""
 
 import socket
-import tarfile
-import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -23,7 +21,7 @@ from mlmodelscope.progress import Reporter
 LABEL = "org.mlmodelscope"
 SCRATCH = "/scratch"
 NOBODY = 65534
-_MAX_PROCESSES = 2048
+MAX_PROCESSES = 2048
 _MEMORY_SHARE = 0.8
 
 
@@ -31,11 +29,12 @@ _MEMORY_SHARE = 0.8
 class Image:
     id: str
     arch: str
-    labels: Mapping[str, str]
+    size: int
+    """In bytes, with the layers below it."""
 
 
 class Engine:
-    _platform: str | None = None
+    platform: str | None = None
     """What it builds for, where that is not its own."""
 
     def __init__(self) -> None:
@@ -59,7 +58,7 @@ class Engine:
                 found = self.api.inspect_image(name)
             except NotFound:
                 return None
-        return Image(found["Id"], found["Architecture"], (found["Config"] or {}).get("Labels") or {})
+        return Image(found["Id"], found["Architecture"], found["Size"])
 
     def pull(self, name: str, reporter: Reporter, hint: str) -> Image:
         failure = f"the image {name} could not be pulled"
@@ -69,40 +68,41 @@ class Engine:
         assert image
         return image
 
-    def build(self, context: Path, tag: str) -> Image:
-        with (
-            tempfile.TemporaryFile() as archive,
-            reporting(f"the image {tag} could not be built", "BUILD_FAILED"),
-        ):
-            with tarfile.open(fileobj=archive, mode="w") as packer:
-                packer.add(context, arcname=".", filter=_readable_by_all)
-            archive.seek(0)
-            events = self.api.build(
-                fileobj=archive,
-                custom_context=True,
-                tag=tag,
-                platform=self._platform,
-                network_mode="none",
-                use_config_proxy=False,
-                forcerm=True,
-                rm=True,
-                decode=True,
-            )
-            follow(events)
-        image = self.find_image(tag)
-        assert image
-        return image
+    def remove_container(self, name: str) -> None:
+        with suppress(DockerException, requests.RequestException):
+            try:
+                self.api.remove_container(name, v=True, force=True)
+            except NotFound:
+                return
+            except APIError:
+                # The engine is already removing it.
+                self.api.wait(name, condition="removed")
+
+    @contextmanager
+    def without_time_limit(self) -> Iterator[None]:
+        """The engine is silent for as long as it takes to store or remove a large layer."""
+        limit, self.api.timeout = self.api.timeout, None  # type: ignore[assignment]
+        try:
+            yield
+        finally:
+            self.api.timeout = limit
+
+    def restrictions(self) -> dict[str, Any]:
+        """The host settings of every container, even one that only builds."""
+        return {
+            "cap_drop": ["ALL"],
+            "security_opt": ["no-new-privileges"],
+            "pids_limit": MAX_PROCESSES,
+            "mem_limit": int(self._info["MemTotal"] * _MEMORY_SHARE),
+        }
 
     def confinement(self, mounts: Mapping[str, Path], device: Device) -> dict[str, Any]:
         """The host settings of every container that may run a manifest's code. Mounts are read-only."""
-        memory = int(self._info["MemTotal"] * _MEMORY_SHARE)
-        return {
+        restrictions = self.restrictions()
+        memory = restrictions["mem_limit"]
+        return restrictions | {
             "read_only": True,
-            "cap_drop": ["ALL"],
-            "security_opt": ["no-new-privileges"],
             "ipc_mode": "none",
-            "pids_limit": _MAX_PROCESSES,
-            "mem_limit": memory,
             "tmpfs": {SCRATCH: f"uid={NOBODY},exec,size={memory // 4}", "/dev/mqueue": "ro"},
             "mounts": [
                 Mount(target, str(source), "bind", read_only=True) for target, source in mounts.items()
@@ -142,14 +142,7 @@ class Sandbox:
             yield stream == STDOUT, piece
 
     def remove(self) -> None:
-        with suppress(DockerException, requests.RequestException):
-            try:
-                self._api.remove_container(self._name, v=True, force=True)
-            except NotFound:
-                return
-            except APIError:
-                # The engine is already removing it.
-                self._api.wait(self._name, condition="removed")
+        self._engine.remove_container(self._name)
 
     def _create(self, image: Image, command: Sequence[str], confinement: dict[str, Any]) -> None:
         self._api.create_container(
@@ -172,12 +165,12 @@ class Sandbox:
 
 
 def follow(events: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Reads a pull, push or build to its end. They answer 200 and report failure in the stream."""
+    """Reads a pull or a push to its end. They answer 200 and report failure in the stream."""
     seen: list[dict[str, Any]] = []
     for event in events:
-        if "error" in event:
-            log = "".join(earlier.get("stream", "") for earlier in seen[-10:])
-            raise DockerException(f"{event['error']}\n{log}".strip())
+        # `error` is the older field, which engines may drop.
+        if failure := event.get("errorDetail", {}).get("message") or event.get("error"):
+            raise DockerException(failure)
         seen.append(event)
     return seen
 
@@ -189,9 +182,3 @@ def reporting(failure: str, code: str = "DOCKER_FAILED", hint: str = "") -> Iter
     except (DockerException, requests.RequestException) as error:
         cause = error.explanation if isinstance(error, APIError) else error
         raise SetupError(f"{failure}: {cause}", code=code, hint=hint) from None
-
-
-def _readable_by_all(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    """Whatever the user's umask and clock, the same files make the same layer."""
-    mode = 0o755 if member.isdir() or member.mode & 0o100 else 0o644
-    return member.replace(mode=mode, mtime=0, uid=0, gid=0, uname="", gname="", deep=False)

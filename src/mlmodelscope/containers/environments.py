@@ -2,45 +2,74 @@
 
 import shutil
 import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from mlmodelscope.containers.needs import Needs
+from mlmodelscope.containers.needs import Needs, short_digest
+from mlmodelscope.containers.usage import Entry, entries_in, environments_folder
 from mlmodelscope.predictor.bundle import Interpreter
 from mlmodelscope.progress import Reporter
 from mlmodelscope.settings import Settings
 
 
-def local_interpreter(needs: Needs, settings: Settings, reporter: Reporter) -> Interpreter:
-    folder = settings.home / "environments" / needs.key
-    # Follows the link, so an environment whose Python has been removed is built again.
-    if not _python_of(folder).exists():
-        _build_once(folder, needs, settings, reporter)
-    return Interpreter(command=(str(_python_of(folder)), "-I"))
+def local_interpreter(
+    needs: Needs, settings: Settings, reporter: Reporter, held: ExitStack | None = None
+) -> Interpreter:
+    """Until `held` closes, pruning leaves the environment alone."""
+    folder = environments_folder(settings)
+    entry = _like_the_lock(needs, folder) or Entry(folder / needs.key)
+    with ExitStack() as briefly:
+        entry.hold(held or briefly, reporter)
+        if not _is_whole(entry):
+            _build_once(entry, needs, settings, reporter)
+        entry.record.touch()
+    return Interpreter(command=(str(_python_of(entry.path)), "-I"))
 
 
 def _python_of(folder: Path) -> Path:
     return folder / "bin" / "python"
 
 
-def _build_once(folder: Path, needs: Needs, settings: Settings, reporter: Reporter) -> None:
-    from filelock import FileLock
+def _is_whole(entry: Entry) -> bool:
+    # Follows the link, so an environment whose Python has been removed is built again.
+    return _python_of(entry.path).exists() and bool(entry.read())
 
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    staging = folder.with_suffix(".partial")
-    with reporter.task(f"Installing {needs.title}"), FileLock(folder.with_suffix(".lock")):
-        if _python_of(folder).exists():
+
+def _like_the_lock(needs: Needs, folder: Path) -> Entry | None:
+    """An environment that was built without the lock, and holds exactly what it pins."""
+    if needs.locked is None:
+        return None
+    from mlmodelscope.containers.pythons import allowed_pythons
+
+    wanted = _content(needs, allowed_pythons(needs.recipe)[0], needs.locked)
+    return next(
+        (each for each in entries_in(folder) if each.read().get("content") == wanted and _is_whole(each)),
+        None,
+    )
+
+
+def _content(needs: Needs, python: str, pinned: Sequence[str]) -> str:
+    return short_digest(python, needs.recipe.index, sorted(pinned))
+
+
+def _build_once(entry: Entry, needs: Needs, settings: Settings, reporter: Reporter) -> None:
+    with reporter.task(f"Installing {needs.title}"), entry.building(needs.title, reporter):
+        if _is_whole(entry):
             return
         reporter.note(f"Building an environment for {needs.title}; this happens once.")
         try:
-            for leftover in (staging, folder):
+            for leftover in (entry.staging, entry.path):
                 shutil.rmtree(leftover, ignore_errors=True)
-            _build(staging, needs, settings)
-            staging.rename(folder)
+            content = _build(entry.staging, needs, settings)
+            entry.write(title=needs.full_title, content=content)
+            entry.staging.rename(entry.path)
         finally:
-            shutil.rmtree(staging, ignore_errors=True)
+            shutil.rmtree(entry.staging, ignore_errors=True)
 
 
-def _build(folder: Path, needs: Needs, settings: Settings) -> None:
+def _build(folder: Path, needs: Needs, settings: Settings) -> str:
+    """Returns a digest of what it holds."""
     from mlmodelscope.containers.packages import Destination, index_options, install, pin_recipe
     from mlmodelscope.containers.pythons import allowed_pythons
     from mlmodelscope.containers.uv import run_uv
@@ -67,3 +96,4 @@ def _build(folder: Path, needs: Needs, settings: Settings) -> None:
     destination = Destination.interpreter(_python_of(folder))
     pinned = needs.locked or pin_recipe(needs.recipe, needs.requirements, needs.device, destination, settings)
     install(pinned, destination, settings, index_options(needs.recipe))
+    return _content(needs, next(folder.glob("lib/python3.*")).name.removeprefix("python"), pinned)

@@ -1,10 +1,10 @@
 """Finds out which Pythons an image holds, and what each has installed."""
 
 import json
-import uuid
 from dataclasses import dataclass
 
 from mlmodelscope.containers.docker_engine import Engine, Image, Sandbox
+from mlmodelscope.containers.usage import images_folder, read_record, write_record
 from mlmodelscope.errors import SetupError
 from mlmodelscope.settings import Settings
 
@@ -43,16 +43,18 @@ class ImagePython:
 
 def survey_pythons(engine: Engine, image: Image, settings: Settings) -> list[ImagePython]:
     """The image's default Python comes first. An image never changes, so the answer is kept."""
-    kept = settings.home / "images" / f"{image.id.removeprefix('sha256:')}.jsonl"
-    if not kept.exists():
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        staging = kept.with_suffix(f".{uuid.uuid4().hex}.partial")
-        staging.write_bytes(_ask(engine, image))
-        staging.replace(kept)
+    kept = images_folder(settings) / f"{image.id.removeprefix('sha256:')}.pythons"
+    if record := read_record(kept):
+        return [ImagePython(*fields) for fields in record["pythons"]]
     try:
-        return [ImagePython(*json.loads(line)) for line in kept.read_text().splitlines()]
+        described = [json.loads(line) for line in _ask(engine, image).splitlines()]
+        pythons = [ImagePython(*fields) for fields in described]
     except (ValueError, TypeError):
         raise SetupError("the image's Python did not describe itself", code="UNUSABLE_IMAGE") from None
+    # No answer may only mean that the container was killed, or that emulation was not yet set up.
+    if pythons:
+        write_record(kept, {"pythons": described})
+    return pythons
 
 
 def _ask(engine: Engine, image: Image) -> bytes:

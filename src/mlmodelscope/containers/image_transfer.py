@@ -21,7 +21,7 @@ class CrossEngine(Engine):
     def __init__(self, arch: str) -> None:
         super().__init__()
         self.arch = arch
-        self._platform = f"linux/{arch}"
+        self.platform = f"linux/{arch}"
 
     def find_image(self, name: str, hint: str = "") -> Image | None:
         found = (Engine.find_image(self, each, hint) for each in (name, self._kept_as(name)))
@@ -31,7 +31,7 @@ class CrossEngine(Engine):
         """Leaves `name` meaning what it meant, so that this machine's own models still get their base."""
         native = Engine.find_image(self, name)
         with reporter.task(f"Pulling {name}"), reporting(f"{name} could not be pulled", "PULL_FAILED", hint):
-            follow(self.api.pull(name, stream=True, decode=True, platform=self._platform))
+            follow(self.api.pull(name, stream=True, decode=True, platform=self.platform))
         pulled = Engine.find_image(self, name)
         if not pulled or pulled.arch != self.arch:
             raise SetupError(f"the image {name} is not for {self.arch}", code="UNUSABLE_IMAGE", hint=hint)

@@ -2,26 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from mlmodelscope.containers.bundling import adapter_name
-from mlmodelscope.containers.docker_engine import Engine, Image
-from mlmodelscope.containers.image_survey import ADDED_PYTHON, ImagePython, survey_pythons
-from mlmodelscope.containers.layers import Layer, add_layer
+from mlmodelscope.containers.docker_engine import Image
+from mlmodelscope.containers.image_survey import ImagePython, survey_pythons
+from mlmodelscope.containers.layers import Builder, Layer
 from mlmodelscope.containers.needs import Needs
-from mlmodelscope.containers.packages import Destination, index_options, install, pin, pin_recipe
-from mlmodelscope.containers.product import copy_predictor, predictor_digest, predictor_requirements
-from mlmodelscope.containers.pythons import OLDEST_FETCHABLE_MINOR, allowed_pythons, fetch_python
+from mlmodelscope.containers.python_layers import FRAMEWORK, LIBRARIES, PREDICTOR, PythonLayers, python_layer
+from mlmodelscope.containers.pythons import OLDEST_FETCHABLE_MINOR, allowed_pythons
 from mlmodelscope.errors import SetupError
 from mlmodelscope.manifests.framework import Recipe
 from mlmodelscope.predictor.bundle import Interpreter
-from mlmodelscope.progress import Reporter
 from mlmodelscope.resolver.resolution import BUILT_IMAGE_PREFIX, Resolution
 from mlmodelscope.settings import Settings
 
-_LIBRARIES, _FRAMEWORK, _PREDICTOR = (
-    f"/opt/mlmodelscope/{name}" for name in ("libraries", "framework", "predictor")
-)
 _PREDICTOR_PYTHONS = [f"3.{minor}" for minor in range(11, 20)]
 _BASE_HINT = (
     "On a machine that cannot pull, make a base from Debian's packages with the project's "
@@ -39,7 +33,7 @@ class PredictorImage:
 
     def command(self, module: str) -> list[str]:
         """Runs `main()` of one of the predictor's modules."""
-        paths = [_PREDICTOR, _LIBRARIES]
+        paths = [PREDICTOR, LIBRARIES]
         return [
             self.python,
             "-I",
@@ -49,11 +43,9 @@ class PredictorImage:
         ]
 
 
-def predictor_image(
-    engine: Engine, resolution: Resolution, settings: Settings, reporter: Reporter
-) -> PredictorImage:
+def predictor_image(builder: Builder, resolution: Resolution) -> PredictorImage:
     """Builds whatever is missing."""
-    return _Assembly(engine, resolution, settings, reporter).assemble()
+    return _Assembly(builder, resolution).assemble()
 
 
 def base_image(recipe: Recipe, settings: Settings) -> str:
@@ -64,13 +56,11 @@ def base_image(recipe: Recipe, settings: Settings) -> str:
 
 
 class _Assembly:
-    def __init__(
-        self, engine: Engine, resolution: Resolution, settings: Settings, reporter: Reporter
-    ) -> None:
-        self._engine = engine
+    def __init__(self, builder: Builder, resolution: Resolution) -> None:
+        self._builder = builder
+        self._engine = builder.engine
         self._resolution = resolution
-        self._settings = settings
-        self._reporter = reporter
+        self._settings = settings = builder.settings
         self._pythons: list[ImagePython] = []
         self._own_name = f"{BUILT_IMAGE_PREFIX}predictor:{resolution.platform.arch}"
         container = resolution.container
@@ -88,13 +78,12 @@ class _Assembly:
         except SetupError as error:
             raise self._lacks(f"a shell and Python 3.11 or later ({error.cause})") from None
         python = self._python(_PREDICTOR_PYTHONS, "3.11 or later, for the predictor")
-        worker, framework_layer = self._framework()
+        worker, framework_layers = self._framework()
         name = self._resolution.container.image if self._from_recipe else self._own_name
-        image = add_layer(self._engine, self._image, self._libraries(python), self._own_name, self._reporter)
-        if framework_layer:
-            image = add_layer(self._engine, image, framework_layer, name, self._reporter)
-        predictor = Layer("the predictor", _PREDICTOR, predictor_digest(), copy_predictor, python.executable)
-        image = add_layer(self._engine, image, predictor, name, self._reporter)
+        own = self._layers_for(python)
+        image = self._builder.add(self._image, own.libraries(), self._own_name)
+        for layer in (*framework_layers, own.predictor()):
+            image = self._builder.add(image, layer, name)
         return PredictorImage(image, python.executable, worker)
 
     def _base(self) -> Image:
@@ -105,7 +94,7 @@ class _Assembly:
             raise SetupError(
                 f"the image {name} is not here, and we are offline", code="PULL_FAILED", hint=self._hint
             )
-        return self._engine.pull(name, self._reporter, self._hint)
+        return self._engine.pull(name, self._builder.reporter, self._hint)
 
     def _python(self, allowed: Sequence[str], wanted: str) -> ImagePython:
         """One of the image's own, or else uv's build of the first that is allowed, as a new layer."""
@@ -120,28 +109,11 @@ class _Assembly:
 
     def _add_python(self, version: str) -> None:
         libc = "musl" if any(python.glibc_minor is None for python in self._pythons) else "gnu"
-
-        def fill(folder: Path) -> None:
-            fetch_python(version, self._resolution.platform.arch, libc, folder, self._settings)
-
-        folder = ADDED_PYTHON.format(version)
-        layer = Layer(f"Python {version}", folder, version, fill, f"{folder}/bin/python3")
-        self._image = add_layer(self._engine, self._image, layer, self._own_name, self._reporter)
+        layer = python_layer(version, self._resolution.platform.arch, libc, self._settings)
+        self._image = self._builder.add(self._image, layer, self._own_name)
         self._pythons = survey_pythons(self._engine, self._image, self._settings)
 
-    def _libraries(self, python: ImagePython) -> Layer:
-        requirements = predictor_requirements()
-
-        def fill(folder: Path) -> None:
-            # The versions installed here, where the image's Python allows, so that both runtimes agree.
-            pinned = pin(
-                list(requirements), self._destination(python), self._settings, preferred=requirements.values()
-            )
-            self._collect(pinned, python, folder)
-
-        return Layer("the predictor's libraries", _LIBRARIES, requirements, fill, python.executable)
-
-    def _framework(self) -> tuple[Interpreter, Layer | None]:
+    def _framework(self) -> tuple[Interpreter, list[Layer]]:
         """A named image's own framework is used where it has one."""
         framework = self._resolution.framework.manifest
         module = _FRAMEWORK_MODULES.get(adapter_name(framework), adapter_name(framework))
@@ -151,43 +123,19 @@ class _Assembly:
             # Only the adapter knows what it imports.
             own = own or usable[0]
         if own and not self._from_recipe:
-            layer = self._requirements_layer(own)
+            layers = self._layers_for(own).requirements(sorted(self._resolution.model.hooks.packages))
             # Without -I, since such images often find their framework through PYTHONPATH.
-            return Interpreter(command=(own.executable,), packages=(_FRAMEWORK,) if layer else ()), layer
+            return Interpreter(command=(own.executable,), packages=(FRAMEWORK,) if layers else ()), layers
         if framework.recipe is None:
             raise self._lacks(f"the module {module} in Python 3.6 or later")
         needs = Needs.of(self._resolution)
         allowed = allowed_pythons(needs.recipe)[: None if needs.locked is None else 1]
         python = self._python(allowed, f"{' or '.join(allowed)}, for {needs.title}")
+        worker = Interpreter(command=(python.executable, "-I"), packages=(FRAMEWORK,))
+        return worker, self._layers_for(python).framework(needs)
 
-        def fill(folder: Path) -> None:
-            destination = self._destination(python)
-            pinned = needs.locked or pin_recipe(
-                needs.recipe, needs.requirements, needs.device, destination, self._settings
-            )
-            self._collect(pinned, python, folder, needs.recipe)
-
-        layer = Layer(needs.title, _FRAMEWORK, needs.key, fill, python.executable)
-        return Interpreter(command=(python.executable, "-I"), packages=(_FRAMEWORK,)), layer
-
-    def _requirements_layer(self, python: ImagePython) -> Layer | None:
-        requirements = sorted(self._resolution.model.hooks.packages)
-        if not requirements:
-            return None
-
-        def fill(folder: Path) -> None:
-            self._collect(pin(requirements, self._destination(python), self._settings), python, folder)
-
-        return Layer("the hooks' requirements", _FRAMEWORK, requirements, fill, python.executable)
-
-    def _destination(self, python: ImagePython) -> Destination:
-        return Destination.foreign(self._resolution.platform, python.version, python.glibc_minor)
-
-    def _collect(
-        self, pinned: Sequence[str], python: ImagePython, folder: Path, recipe: Recipe | None = None
-    ) -> None:
-        options = [f"--target={folder}", *index_options(recipe)]
-        install(pinned, self._destination(python), self._settings, options)
+    def _layers_for(self, python: ImagePython) -> PythonLayers:
+        return PythonLayers(python, self._resolution.platform, self._settings)
 
     def _lacks(self, what: str, python: str = "", detail: str = "") -> SetupError:
         versions = ", ".join(sorted({python.version for python in self._pythons}))

@@ -4,24 +4,21 @@ import hashlib
 import io
 import json
 import re
-import shutil
-import tempfile
-from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from mlmodelscope.containers.bundling import make_bundle
-from mlmodelscope.containers.docker_engine import LABEL, NOBODY, Engine, Image
+from mlmodelscope.containers.docker_engine import LABEL, NOBODY, Image
 from mlmodelscope.containers.images import PredictorImage, predictor_image
-from mlmodelscope.containers.needs import short_digest
+from mlmodelscope.containers.layer_archive import Content
+from mlmodelscope.containers.layers import Builder, Layer
 from mlmodelscope.errors import SetupError
 from mlmodelscope.manifests.urls import public_url
 from mlmodelscope.predictor.bundle import Bundle
 from mlmodelscope.predictor.serving.config import ServerConfig
 from mlmodelscope.predictor.serving.image_layout import BUNDLE_FILE, MODEL_FOLDER
-from mlmodelscope.progress import Reporter
 from mlmodelscope.resolver.resolution import BUILT_IMAGE_PREFIX, Resolution
 from mlmodelscope.resources.model_folder import ModelFolder
-from mlmodelscope.settings import Settings
 
 _LARGE_BYTES = 1 << 20
 _MAX_LABEL = 1000
@@ -32,14 +29,18 @@ _SEAL_ENV = (
     f"import os, shutil; os.makedirs(os.path.dirname({_SEALED_ENV!r})); "
     f"os.chmod(shutil.copy('/usr/bin/env', {_SEALED_ENV!r}), 0o711)"
 )
-_HEALTH_TIMING = "--interval=2s --timeout=10s --retries=15 --start-period=15m"
+_SECOND = 10**9
+_HEALTH_TIMING = {
+    "Interval": 2 * _SECOND,
+    "Timeout": 10 * _SECOND,
+    "Retries": 15,
+    "StartPeriod": 900 * _SECOND,
+}
 
 
-def model_image(
-    engine: Engine, resolution: Resolution, files: ModelFolder, settings: Settings, reporter: Reporter
-) -> Image:
+def model_image(builder: Builder, resolution: Resolution, files: ModelFolder) -> Image:
     """Builds whatever is missing. None of the manifest's code runs."""
-    predictor = predictor_image(engine, resolution, settings, reporter)
+    predictor = predictor_image(builder, resolution)
     if predictor.image.arch != resolution.platform.arch:
         raise SetupError(
             f"the base image is for {predictor.image.arch}, not {resolution.platform.arch}",
@@ -48,26 +49,17 @@ def model_image(
     bundle = make_bundle(resolution, files, predictor.worker, Path(MODEL_FOLDER))
     weights, rest = _split(files)
     rest[BUNDLE_FILE] = _portable_json(bundle).encode()
-
-    def step(
-        title: str,
-        parent: Image,
-        key: object,
-        lines: Sequence[str] = (),
-        content: Mapping[str, Path | bytes] | None = None,
-    ) -> Image:
-        tag = f"{BUILT_IMAGE_PREFIX}layers:{title}-{short_digest(parent.id, key, lines)}"
-        if image := engine.find_image(tag):
-            return image
-        with reporter.task(f"Building the {title} layer"), tempfile.TemporaryDirectory() as context:
-            _lay_out(Path(context, "content"), content or {})
-            copy = ["COPY content /"] * bool(content)
-            Path(context, "Dockerfile").write_text("\n".join([f"FROM {parent.id}", *copy, *lines]))
-            return engine.build(Path(context), tag)
-
-    image = step("server", predictor.image, None, _server_lines(predictor))
-    image = step("weights", image, _hashes(weights), content=weights)
-    return step("model", image, _hashes(rest), [_label_line(resolution)], rest)
+    title = f"{resolution.model.manifest.name} {resolution.model.manifest.version}"
+    labels = {"Labels": _labels(resolution)}
+    layers = {
+        "server": _server_layer(predictor),
+        "weights": Layer(f"the weights of {title}", _hashes(weights), lambda scratch: weights),
+        "model": Layer(f"the rest of {title}", _hashes(rest), lambda scratch: rest, config=labels),
+    }
+    image = predictor.image
+    for name, layer in layers.items():
+        image = builder.add(image, layer, f"{BUILT_IMAGE_PREFIX}layers:{name}")
+    return image
 
 
 def tag_part(text: str) -> str:
@@ -75,18 +67,18 @@ def tag_part(text: str) -> str:
     return "-".join(re.findall(r"[a-z0-9]+(?:\.[a-z0-9]+)*", text.lower()[:48])) or "model"
 
 
-def _server_lines(predictor: PredictorImage) -> list[str]:
+def _server_layer(predictor: PredictorImage) -> Layer:
     check = [_SEALED_ENV, "-i", *predictor.command("mlmodelscope.predictor.serving.health_check")]
-    return [
-        f"RUN {json.dumps([predictor.python, '-I', '-c', _SEAL_ENV])}",
-        f"USER {NOBODY}:{NOBODY}",
-        "WORKDIR /tmp",
-        "ENV HOME=/tmp TMPDIR=/tmp",
-        f"EXPOSE {ServerConfig().port}",
-        "STOPSIGNAL SIGTERM",
-        f"HEALTHCHECK {_HEALTH_TIMING} CMD {json.dumps(check)}",
-        f"ENTRYPOINT {json.dumps(predictor.command('mlmodelscope.predictor.serving.standalone'))}",
-    ]
+    config: dict[str, Any] = {
+        "User": f"{NOBODY}:{NOBODY}",
+        "WorkingDir": "/tmp",
+        "Env": ["HOME=/tmp", "TMPDIR=/tmp"],
+        "ExposedPorts": {f"{ServerConfig().port}/tcp": {}},
+        "StopSignal": "SIGTERM",
+        "Healthcheck": {"Test": ["CMD", *check], **_HEALTH_TIMING},
+        "Entrypoint": predictor.command("mlmodelscope.predictor.serving.standalone"),
+    }
+    return Layer("the server", None, command=[predictor.python, "-I", "-c", _SEAL_ENV], config=config)
 
 
 def _split(files: ModelFolder) -> tuple[dict[str, Path | bytes], dict[str, Path | bytes]]:
@@ -123,7 +115,7 @@ def _without_origins(value: object, key: str = "") -> object:
     return "" if key.endswith("checksum") else value
 
 
-def _hashes(content: Mapping[str, Path | bytes]) -> dict[str, str]:
+def _hashes(content: Content) -> dict[str, str]:
     hashes = {}
     for name, source in content.items():
         with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as stream:
@@ -131,17 +123,7 @@ def _hashes(content: Mapping[str, Path | bytes]) -> dict[str, str]:
     return hashes
 
 
-def _lay_out(root: Path, content: Mapping[str, Path | bytes]) -> None:
-    for name, source in content.items():
-        target = root / name.lstrip("/")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(source, Path):
-            shutil.copyfile(source, target)
-        else:
-            target.write_bytes(source)
-
-
-def _label_line(resolution: Resolution) -> str:
+def _labels(resolution: Resolution) -> dict[str, str]:
     model, framework = resolution.model.manifest, resolution.framework.manifest
     standard = {
         "title": model.name,
@@ -154,10 +136,8 @@ def _label_line(resolution: Resolution) -> str:
         f"{LABEL}.framework": f"{framework.name} {framework.version}",
         f"{LABEL}.device": resolution.platform.device,
     }
-    return "LABEL " + " ".join(f"{name}={_quoted(text)}" for name, text in labels.items())
+    return {name: _one_line(text) for name, text in labels.items()}
 
 
-def _quoted(text: str) -> str:
-    """One Dockerfile word on one line, in which nothing is expanded."""
-    line = "".join(char if char.isprintable() else " " for char in text[:_MAX_LABEL]).strip()
-    return '"' + re.sub(r'[\\"$]', r"\\\g<0>", line) + '"'
+def _one_line(text: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in text[:_MAX_LABEL]).strip()

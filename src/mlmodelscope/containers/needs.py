@@ -32,6 +32,10 @@ class Needs:
         )
 
     @property
+    def full_title(self) -> str:
+        return f"{self.title} with {', '.join(self.requirements)}" if self.requirements else self.title
+
+    @property
     def key(self) -> str:
         """Equal for models that can share an environment."""
         recipe = self.recipe.model_dump(include={"python", "without", "exclude_newer", "index"})

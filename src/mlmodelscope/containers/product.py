@@ -1,7 +1,6 @@
 """The installed product, as it is copied into an image."""
 
 import hashlib
-import shutil
 from importlib import metadata
 from pathlib import Path
 
@@ -31,23 +30,20 @@ _HOST_ONLY_PACKAGES = {
 }
 
 
-def predictor_files() -> list[Path]:
-    relative = (path.relative_to(_PACKAGE) for path in sorted(_PACKAGE.rglob("*")) if path.is_file())
-    return [path for path in relative if not _HOST_ONLY_FOLDERS & set(path.parts)]
+def predictor_files() -> dict[str, Path]:
+    """By their paths from a folder on `sys.path`."""
+    return {
+        str(path.relative_to(_PACKAGE.parent)): path.resolve()
+        for path in sorted(_PACKAGE.rglob("*"))
+        if path.is_file() and not _HOST_ONLY_FOLDERS & set(path.relative_to(_PACKAGE).parts)
+    }
 
 
-def predictor_digest() -> str:
+def digest_of(files: dict[str, Path]) -> str:
     digest = hashlib.sha256()
-    for path in predictor_files():
-        digest.update(f"{path}\0".encode() + (_PACKAGE / path).read_bytes())
+    for name, path in files.items():
+        digest.update(f"{name}\0".encode() + path.read_bytes())
     return digest.hexdigest()
-
-
-def copy_predictor(folder: Path) -> None:
-    for path in predictor_files():
-        target = folder / _PACKAGE.name / path
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(_PACKAGE / path, target)
 
 
 def predictor_requirements() -> dict[str, str]:

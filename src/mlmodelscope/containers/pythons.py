@@ -1,6 +1,5 @@
 """Which Pythons a recipe runs on, and how one that is missing is had."""
 
-import tempfile
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -30,12 +29,9 @@ def allowed_pythons(recipe: Recipe) -> list[str]:
     return allowed
 
 
-def fetch_python(version: str, arch: str, libc: str, folder: Path, settings: Settings) -> None:
-    """Fills `folder` with uv's build of a Python for Linux, which runs wherever it is copied to."""
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        build = f"cpython-{version}-linux-{machine_name(arch)}-{libc}"
-        command = ["python", "install", "--no-bin", f"--install-dir={scratch}", build]
-        run_uv(command, Path(scratch), settings, failure=f"uv could not fetch Python {version}")
-        installed = next(Path(scratch).glob("cpython-*")).resolve()
-        for entry in installed.iterdir():
-            entry.rename(folder / entry.name)
+def fetch_python(version: str, arch: str, libc: str, scratch: Path, settings: Settings) -> Path:
+    """The folder of uv's build of a Python for Linux, which runs wherever it is copied to."""
+    build = f"cpython-{version}-linux-{machine_name(arch)}-{libc}"
+    command = ["python", "install", "--no-bin", f"--install-dir={scratch}", build]
+    run_uv(command, scratch, settings, failure=f"uv could not fetch Python {version}")
+    return next(scratch.glob("cpython-*")).resolve()

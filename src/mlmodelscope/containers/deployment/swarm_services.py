@@ -7,14 +7,13 @@ from typing import Any
 from mlmodelscope.containers.deployment import workloads
 from mlmodelscope.containers.deployment.description import SECRET_FILES, Gateway
 from mlmodelscope.containers.deployment.workloads import FILES_FOLDER, PORT, STATUS_PORT, Workload
-from mlmodelscope.containers.docker_engine import NOBODY
+from mlmodelscope.containers.docker_engine import MAX_PROCESSES, NOBODY
 from mlmodelscope.containers.needs import short_digest
 
 Spec = dict[str, Any]
 ROUTES_PART = "routes"
 
 _SECOND = 10**9
-_MAX_PROCESSES = 2048
 # A host port is free for the next gateway only once this one has gone.
 _GATEWAY_STOP_SECONDS = 10
 _GATEWAY_CHECK = {
@@ -127,7 +126,7 @@ def _service(workload: Workload, networks: Sequence[str], ids: Mapping[str, str]
     template = {
         "ContainerSpec": container,
         "Resources": {
-            "Limits": _amounts(workload.cpus or 0, workload.memory_mib) | {"Pids": _MAX_PROCESSES},
+            "Limits": _amounts(workload.cpus or 0, workload.memory_mib) | {"Pids": MAX_PROCESSES},
             "Reservations": _amounts(workload.reserved_cpus, workload.reserved_mib),
         },
         "Placement": {
