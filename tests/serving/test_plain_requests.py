@@ -2,6 +2,8 @@ import base64
 import gzip
 import io
 import json
+import re
+import socket
 import subprocess
 
 import numpy as np
@@ -49,6 +51,29 @@ def test_plain_curl_works(zoo, tmp_path):
     assert curl(zoo, "words", "-d", "héllo there")["result"] == {"letters": 11}
     assert curl(zoo, "words", "-F", "text=abc")["result"] == {"letters": 3}
     assert curl(zoo, "words", "--json", '{"text": "abcd"}')["result"] == {"letters": 4}
+
+
+def test_an_offer_of_http2_keeps_the_body(zoo, tmp_path):
+    (tmp_path / "long.txt").write_text("a" * 1_500_000)
+    assert curl(zoo, "words", "--http2", "-d", "hello")["result"] == {"letters": 5}
+    assert curl(zoo, "words", "--http2", "-d", f"@{tmp_path}/long.txt")["result"] == {"letters": 1_500_000}
+
+
+def test_pipelined_requests_are_answered_in_order(zoo):
+    head = "POST /v1/models/words/predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n{}\r\n"
+    lines = ["", "Connection: Upgrade\r\nUpgrade: h2c\r\n", "Connection: close\r\n"]
+    calls = "".join(head.format(count, line) + "a" * count for count, line in enumerate(lines, 1))
+    with socket.create_connection(("127.0.0.1", zoo.port), timeout=60) as connection:
+        connection.sendall(calls.encode())
+        assert re.findall(rb'"letters":(\d)', connection.makefile("rb").read()) == [b"1", b"2", b"3"]
+
+
+def test_a_head_that_never_ends_is_cut_off(zoo):
+    with socket.create_connection(("127.0.0.1", zoo.port), timeout=60) as connection:
+        connection.sendall(b"GET / HTTP/1.1\r\nCookie: ")
+        with pytest.raises(ConnectionError):
+            for _ in range(64):
+                connection.sendall(b"a" * (1 << 20))
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,8 @@ import socket
 from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-
 from mlmodelscope.access import IDLE_SECONDS
+from mlmodelscope.predictor.serving.connection import Connection
 from mlmodelscope.predictor.serving.faults import as_known
 from mlmodelscope.predictor.serving.gathered_writes import GatheringTransport, Writes
 
@@ -50,7 +49,7 @@ class _Undecided(asyncio.Protocol):
             self._doorway.relays.add(relay)
             relay.add_done_callback(self._doorway.relays.discard)
             return
-        http = HttpToolsProtocol(**self._uvicorn_arguments)
+        http = Connection(**self._uvicorn_arguments)
         self._transport.set_protocol(http)
         http.connection_made(
             cast(asyncio.Transport, GatheringTransport(self._transport, self._doorway.writes))

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, cast
 import uvicorn
 import uvloop
 
-from mlmodelscope.access import IDLE_SECONDS, Access, url_of
+from mlmodelscope.access import Access, url_of
 from mlmodelscope.predictor.serving.app import App
 from mlmodelscope.predictor.serving.config import ServerConfig
 from mlmodelscope.predictor.serving.events import EventHandler, log_event
@@ -58,7 +58,6 @@ class _Server(uvicorn.Server):
                 proxy_headers=False,
                 server_header=False,
                 date_header=False,
-                timeout_keep_alive=IDLE_SECONDS,
                 timeout_lame_duck=config.drain_seconds,
                 timeout_graceful_shutdown=self._patience,
             )
