@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import signal
@@ -91,6 +92,22 @@ def test_python_takes_paths_bytes_and_pictures_alike(start):
     ]
     expected = np.asarray(Image.open(CAT).resize((8, 8), Image.BILINEAR)).mean(axis=(0, 1))
     assert results == [pytest.approx(expected)] * 4
+
+
+def test_a_picture_in_any_mode_keeps_its_colours_or_is_refused(start):
+    model = start(CHANNEL_MEANS, image=IMAGE)
+    clear = Image.new("PA", (4, 4), (1, 0))
+    clear.putpalette([0, 0, 0, 9, 9, 9])
+    pictures = {
+        51: Image.fromarray(np.full((4, 4), 51 * 257, ">u2")),
+        255: clear,
+        7: Image.new("L", (5, 3), 7),
+        0: Image.new("CMYK", (4, 4), (0, 0, 0, 255)),
+    }
+    for level, picture in pictures.items():
+        assert model.predict(picture)["y"].tolist() == [level] * 3
+    unusable = Image.new("F", (4, 4), 0.5), Image.open(io.BytesIO(CAT.read_bytes()[:2000]))
+    assert [each.error.code for each in model.predict_many(unusable)] == ["UNSUPPORTED_FORMAT", "BAD_IMAGE"]
 
 
 def test_a_refilled_array_keeps_the_values_it_was_passed_with(start):

@@ -1,7 +1,6 @@
 """Turns what a caller names (files, folders, arrays, text) into single inputs."""
 
 import codecs
-import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from mlmodelscope.errors import InputError
+from mlmodelscope.predictor.images import as_file
 from mlmodelscope.predictor.input_files import read_input_file, unreadable
 from mlmodelscope.predictor.payloads import parse_json
 from mlmodelscope.predictor.signature import Array
@@ -77,13 +77,7 @@ def _expand_folder(name: str, takes_text: bool, parents: tuple[Path, ...]) -> It
 
 def _in_memory(given: object) -> object:
     if isinstance(given, Image.Image):
-        # Through the one decoder, so that it is turned and coloured as its file would be.
-        encoded = io.BytesIO()
-        picture = (
-            given if given.mode in ("1", "L", "LA", "P", "I;16", "RGB", "RGBA") else given.convert("RGB")
-        )
-        picture.save(encoded, "PNG", compress_level=0, exif=given.getexif())
-        return encoded.getvalue()
+        return as_file(given)
     # Copied, since a caller may refill its array while this input waits in the queue.
     if isinstance(given, Mapping):
         return {name: _in_memory(value) for name, value in given.items()}

@@ -46,6 +46,7 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _REVERSES_X, _REVERSES_Y, _SWAPS_AXES = (2, 3, 6, 7), (3, 4, 7, 8), (5, 6, 7, 8)
+_PNG_MODES = ("1", "L", "LA", "P", "I;16", "RGB", "RGBA")
 DECODE_MARGIN = 2
 SCALED_DECODING_PIXELS = 1_000_000
 
@@ -142,6 +143,27 @@ def resample(
         padded.paste(image, covered[:2])
         image = padded
     return np.asarray(image).reshape(image.height, image.width, len(image.mode))
+
+
+def as_file(picture: Image.Image) -> bytes:
+    """For the one decoder, so that a picture in memory is turned and coloured as its file would be."""
+    if picture.mode in ("I", "F"):
+        raise InputError(
+            f"a Pillow image of mode {picture.mode} does not say which value is white",
+            code="UNSUPPORTED_FORMAT",
+            hint="Scale it to 8 bits, or to I;16.",
+        )
+    encoded = io.BytesIO()
+    with _reporting_damage():
+        exif, is_upright = picture.getexif(), _orientation(picture) not in _TURNS
+        if picture.mode not in _PNG_MODES:
+            picture = _with_true_colors(picture, "RGB")
+        if is_upright and picture.mode in ("RGB", "L") and not picture.has_transparency_data:
+            # Many times quicker to write and to read.
+            picture.save(encoded, "BMP")
+        else:
+            picture.save(encoded, "PNG", compress_level=0, exif=exif)
+    return encoded.getvalue()
 
 
 def plain_png(image: Image.Image) -> bytes:
