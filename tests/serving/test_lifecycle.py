@@ -1,10 +1,12 @@
 import http.client
 import json
 import os
+import resource
 import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 import tritonclient.grpc
@@ -178,6 +180,19 @@ def test_an_idle_connection_outlasts_a_proxys_patience(serve, plain):
         time.sleep(pause)
         connection.request("POST", "/v1/models/sample/predict", "[1, 2, 3]")
         assert json.load(connection.getresponse())["result"] == {"y": [2, 4, 6]}
+
+
+def test_a_shells_limit_on_open_files_does_not_turn_callers_away(serve, plain):
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (100, most))
+    try:
+        server = serve(plain)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, most))
+    with ExitStack() as idle_callers:
+        for _ in range(120):
+            idle_callers.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+        assert server.result(json=[1, 2, 3]) == {"y": [2, 4, 6]}
 
 
 def test_all_loads_on_first_use_under_a_cap_and_unloads_when_idle(serve, cli, tmp_path):

@@ -1,6 +1,7 @@
 """Serves models over HTTP and gRPC."""
 
 import os
+import resource
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -19,6 +20,9 @@ from mlmodelscope.progress import SILENT, Reporter
 from mlmodelscope.registry.library import open_library
 from mlmodelscope.settings import Settings
 from mlmodelscope.versions import LATEST, parse_model_version
+
+# The most that every macOS grants.
+_OPEN_FILES = 10240
 
 
 def serve(
@@ -57,6 +61,7 @@ def serve(
         placement = place(reference, runtime, trust_code, settings, reporter, **resolving)
         return prepare_launch(placement, settings, reporter)
 
+    _allow_many_open_files()
     with listen(config.host, config.port) as listener, ExitStack() as held:
         offers = []
         for launch in map(prepare, references):
@@ -66,6 +71,14 @@ def serve(
             offers += list(_registry_offers(offers, prepare, settings))
         on_listening(url_of(listener))
         run_server(offers, listener, access, config)
+
+
+def _allow_many_open_files() -> None:
+    """Each model and each caller takes a few, and a shell starts with 1,024, or 256 on macOS."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if most == resource.RLIM_INFINITY else min(_OPEN_FILES, most)
+    if 0 <= allowed < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
 
 
 def _registry_offers(

@@ -3,6 +3,8 @@
 import argparse
 from typing import NamedTuple
 
+from mlmodelscope.arguments import positive_int
+
 TOKEN_SETTING = "MLMODELSCOPE_TOKEN"
 
 
@@ -36,12 +38,16 @@ def add_server_options(parser: argparse.ArgumentParser) -> None:
     for name, kind, text in (
         ("host", str, f"any but a loopback address needs {TOKEN_SETTING}"),
         ("port", _whole, "for HTTP and gRPC alike; 0 takes a free one"),
-        ("grpc_port", _count, "a further port for gRPC alone"),
+        ("grpc_port", positive_int, "a further port for gRPC alone"),
         ("timeout", _seconds, "seconds that a batch may run; a request may queue twice as long"),
-        ("max_queue", _count, "the most inputs that a model holds before it answers 503"),
-        ("max_body_mib", _count, "the largest request"),
-        ("hook_workers", _count, "the most workers of a model with hooks; by default 2 to 4, by the cores"),
-        ("max_models", _count, "with --all: the most models loaded at once"),
+        ("max_queue", positive_int, "the most inputs that a model holds before it answers 503"),
+        ("max_body_mib", positive_int, "the largest request"),
+        (
+            "hook_workers",
+            positive_int,
+            "the most workers of a model with hooks; by default 2 to 4, by the cores",
+        ),
+        ("max_models", positive_int, "with --all: the most models loaded at once"),
         ("idle_seconds", _seconds, "with --all: unload a model that has been idle this long"),
         ("drain_seconds", _whole, "keep answering this long after SIGTERM"),
     ):
@@ -63,12 +69,6 @@ def server_config_from(arguments: argparse.Namespace) -> ServerConfig:
 def _whole(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
-    return int(text)
-
-
-def _count(text: str) -> int:
-    if _whole(text) == 0:
-        raise argparse.ArgumentTypeError("it must be above 0")
     return int(text)
 
 
