@@ -16,6 +16,12 @@ PHOTOS = [ROOT / "examples/cat.jpg", *sorted(ROOT.glob("tests/photos/*.jpg"))]
 TINY_GRAPH = """<ir_version: 7, opset_import: ["" : 13]> tiny (float[n, 4] x) => (float[n, 3] y)
     <float[4, 3] w = {0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.2}>
     { scores = MatMul(x, w) y = Softmax(scores) }"""
+IMAGENET_PHOTO = {
+    "type": "image",
+    "parameters": {"dimensions": [3, 224, 224], "layout": "CHW", "resize": "center_crop", "shorter_side": 256}
+    | {"pixel_range": "0-1", "mean": [0.485, 0.456, 0.406], "scale": [0.229, 0.224, 0.225]},
+}
+CLASSES = {"type": "classification", "parameters": {"probabilities_transform": "softmax"}}
 USUAL_HOOK = """
 import numpy as np
 from PIL import Image
@@ -60,12 +66,7 @@ def tiny_manifest():
 
 
 def resnet18_manifest(variant="plain", **keys):
-    parameters = {"dimensions": [3, 224, 224], "layout": "CHW", "resize": "center_crop", "shorter_side": 256}
-    parameters |= {"pixel_range": "0-1", "mean": [0.485, 0.456, 0.406], "scale": [0.229, 0.224, 0.225]}
-    output = {"type": "classification", "parameters": {"probabilities_transform": "softmax"}}
-    return _manifest(
-        f"resnet18-{variant}", resnet18_graph(), {"type": "image", "parameters": parameters}, output, **keys
-    )
+    return _manifest(f"resnet18-{variant}", resnet18_graph(), IMAGENET_PHOTO, CLASSES, **keys)
 
 
 def _manifest(file_name, graph, input_entry, output, **keys):

@@ -92,9 +92,8 @@ class ScriptedModel:
 
     def predict(self, *images, **options):
         async def run():
-            self._replies = asyncio.StreamReader()
-            writer = SimpleNamespace(is_closing=lambda: False, writelines=self._reply)
-            lane = Lane(SimpleNamespace(kill=lambda: None, killed=False), self._replies, writer)
+            lane = self._lane = Lane(SimpleNamespace(kill=lambda: None, killed=False))
+            lane.connection_made(SimpleNamespace(is_closing=lambda: False, writelines=self._reply))
             requests = [await self.pipeline.prepare(image, Options(**options)) for image in images]
             return await self.pipeline.run(lane, requests)
 
@@ -102,16 +101,16 @@ class ScriptedModel:
         return results if len(images) > 1 else results[0]
 
     def _reply(self, frame):
-        call = wire.receive(io.BytesIO(b"".join(frame)))
+        [call] = wire.Decoder().feed(b"".join(frame))
         if call["operation"] == "run":
             tensor = call["tensors"][0]
             value = self._answer(to_tensor(tensor, **call["pixels"]) if call["pixels"] else tensor)
         else:
             value = {"data": self._returns(call["data"])}
-        reply = b"".join(wire.encode({"value": value, "peak_memory": 0, "seconds": 0}))
+        reply = b"".join(wire.Encoder().encode({"value": value, "peak_memory": 0, "seconds": 0}))
         marker, text_size, size = wire.HEADER.unpack(reply[: wire.HEADER.size])
         header = wire.HEADER.pack(marker, text_size, size - self.lost_bytes)
-        self._replies.feed_data(header + reply[wire.HEADER.size : len(reply) - self.lost_bytes])
+        self._lane.data_received(header + reply[wire.HEADER.size : len(reply) - self.lost_bytes])
 
 
 def floats(*values):

@@ -22,7 +22,7 @@ from mlmodelscope.resolver.resolution import Resolution
 Regions = Iterable[Sequence[float]]
 
 # Enough inputs in flight to keep every lane's batch full, and few enough bytes to bound memory.
-_WINDOW_INPUTS, _WINDOW_BYTES = 64, 128 << 20
+_WINDOW_BATCHES, _MIN_WINDOW_INPUTS, _WINDOW_BYTES = 8, 64, 128 << 20
 
 
 @dataclass(frozen=True)
@@ -113,12 +113,11 @@ class Model:
         options = _options(top_k, raw, regions, score_threshold, nms_iou_threshold, packed)
         window: deque[tuple[str, int, Future[Result]]] = deque()
         held_bytes = 0
+        most = max(_MIN_WINDOW_INPUTS, _WINDOW_BATCHES * self._handle.description["max_batch"])
         for named in self.expand(inputs):
             window.append(self._submit(named, options))
             held_bytes += window[-1][1]
-            while window and (
-                len(window) >= _WINDOW_INPUTS or held_bytes > _WINDOW_BYTES or window[0][2].done()
-            ):
+            while window and (len(window) >= most or held_bytes > _WINDOW_BYTES or window[0][2].done()):
                 name, size, answer = window.popleft()
                 held_bytes -= size
                 yield _outcome(name, answer)

@@ -1,10 +1,10 @@
 """A predictor in a container, driven over the attach stream. What comes back is data, never code."""
 
 import asyncio
-import io
 import itertools
 import sys
 import threading
+from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import asdict, fields
@@ -15,7 +15,7 @@ from mlmodelscope.containers.docker_engine import Engine, Sandbox
 from mlmodelscope.containers.images import PredictorImage
 from mlmodelscope.errors import InputError, ModelError, ModelscopeError, SetupError
 from mlmodelscope.predictor.bundle import Bundle
-from mlmodelscope.predictor.decoders.base import Options, Result
+from mlmodelscope.predictor.decoders.base import DEFAULT_OPTIONS, Options, Result
 from mlmodelscope.predictor.limits import Limits
 from mlmodelscope.predictor.outbox import Message, Outbox
 from mlmodelscope.predictor.runner import closed_error
@@ -64,10 +64,11 @@ class ContainerRunner:
     def describe(self) -> dict[str, Any]:
         return self._description
 
-    async def predict(self, data: object, options: Options) -> Result:
-        return await self._call(
-            "predict", data=data, options={name: getattr(options, name) for name in _OPTION_NAMES}
+    def predict(self, data: object, options: Options) -> Awaitable[Result]:
+        chosen = (
+            None if options == DEFAULT_OPTIONS else {name: getattr(options, name) for name in _OPTION_NAMES}
         )
+        return self._call("predict", data=data, options=chosen)
 
     async def tallies(self) -> dict[str, Any]:
         return dict(await self._call("tallies"))
@@ -102,11 +103,13 @@ class ContainerRunner:
         self._settle(call["id"], error=InputError(str(error)))
 
     def _read_replies(self) -> None:
-        replies = io.BufferedReader(_Stdout(self._sandbox), 1 << 16)
-        tell = self._loop.call_soon_threadsafe
+        decoder, tell = wire.Decoder(), self._loop.call_soon_threadsafe
         with suppress(Exception):
-            while True:
-                tell(self._settle_all, [_outcome(reply) for reply in wire.receive(replies)])
+            for from_stdout, piece in self._sandbox.output():
+                if not from_stdout:
+                    print(piece.decode(errors="replace"), end="", file=sys.stderr, flush=True)
+                elif outcomes := [_outcome(reply) for replies in decoder.feed(piece) for reply in replies]:
+                    tell(self._settle_all, outcomes)
         hint = "Its own output, if any, is above. It may have run out of memory."
         with suppress(RuntimeError):
             tell(
@@ -131,30 +134,6 @@ class ContainerRunner:
         self._ended = self._ended or reason
         for call_id in list(self._waiting):
             self._settle(call_id, error=self._ended)
-
-
-class _Stdout(io.RawIOBase):
-    """The container's stdout as a stream. Reading it also passes the container's stderr on to ours."""
-
-    def __init__(self, sandbox: Sandbox) -> None:
-        self._pieces = sandbox.output()
-        self._unread = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not self._unread:
-            from_stdout, piece = next(self._pieces, (True, None))
-            if piece is None:
-                return 0
-            if from_stdout:
-                self._unread = memoryview(piece)
-            else:
-                print(piece.decode(errors="replace"), end="", file=sys.stderr, flush=True)
-        count = min(len(buffer), len(self._unread))
-        buffer[:count], self._unread = self._unread[:count], self._unread[count:]
-        return count
 
 
 def _outcome(reply: Message) -> _Outcome:

@@ -17,6 +17,7 @@ class Outbox:
         self._write = write
         self._refuse = refuse
         self._messages: list[Message] = []
+        self._encoder = wire.Encoder()
         self._loop = asyncio.get_running_loop()
 
     def send(self, message: Message) -> None:
@@ -30,7 +31,7 @@ class Outbox:
 
     def _write_together(self, messages: list[Message]) -> None:
         try:
-            self._write(wire.encode(messages))
+            self._write(self._encoder.encode(messages))
         except (TypeError, ValueError, RecursionError) as error:
             if len(messages) == 1:
                 self._refuse(messages[0], error)

@@ -7,43 +7,53 @@ Its reply has the same `id`, and a `value` or an `error`.
 import asyncio
 import os
 import sys
-from contextlib import suppress
 from typing import Any
 
 import uvloop
 
 from mlmodelscope.errors import ModelError, ModelscopeError
 from mlmodelscope.predictor.bundle import Bundle
-from mlmodelscope.predictor.decoders.base import Options
+from mlmodelscope.predictor.decoders.base import DEFAULT_OPTIONS, Options
 from mlmodelscope.predictor.engine import Predictor
 from mlmodelscope.predictor.limits import Limits
 from mlmodelscope.predictor.outbox import Message, Outbox
-from mlmodelscope.predictor.workers import STREAM_BUFFER_BYTES, receive
+from mlmodelscope.worker import wire
 
 
-class _Service:
+class _Service(asyncio.Protocol):
     _predictor: Predictor
 
     def __init__(self, replies: asyncio.WriteTransport) -> None:
         self._outbox = Outbox(replies.writelines, self._send_error)
         self._running: dict[int, asyncio.Task[None]] = {}
+        self._decoder = wire.Decoder()
 
-    def accept(self, call: Message) -> None:
+    def data_received(self, data: bytes) -> None:
+        for calls in self._decoder.feed(data):
+            for call in calls:
+                self._accept(call)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        # The caller has gone. The container ends with this process, and takes the workers along.
+        os._exit(0)
+
+    def _accept(self, call: Message) -> None:
         if call["method"] != "cancel":
             self._running[call["id"]] = asyncio.create_task(self._answer(call))
         elif task := self._running.pop(call["id"], None):
             task.cancel()
 
-    async def start(self, bundle: str, limits: dict[str, Any]) -> dict[str, Any]:
+    async def _start(self, bundle: str, limits: dict[str, Any]) -> dict[str, Any]:
         self._predictor = await Predictor.start(Bundle.model_validate_json(bundle), Limits(**limits))
         return self._predictor.describe()
 
     async def _answer(self, call: Message) -> None:
         try:
             if call["method"] == "predict":
-                value = await self._predictor.predict(call["data"], Options(**call["options"]))
+                options = Options(**call["options"]) if call["options"] else DEFAULT_OPTIONS
+                value = await self._predictor.predict(call["data"], options)
             elif call["method"] == "start":
-                value = await self.start(call["bundle"], call["limits"])
+                value = await self._start(call["bundle"], call["limits"])
             else:
                 value = await getattr(self._predictor, call["method"])()
             self._outbox.send({"id": call["id"], "value": value})
@@ -59,16 +69,9 @@ class _Service:
 
 async def _serve() -> None:
     loop = asyncio.get_running_loop()
-    calls = asyncio.StreamReader(STREAM_BUFFER_BYTES)
-    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(calls), sys.stdin.buffer)
     replies, _ = await loop.connect_write_pipe(asyncio.Protocol, sys.stdout.buffer)
-    service = _Service(replies)
-    with suppress(EOFError):
-        while True:
-            for call in await receive(calls):
-                service.accept(call)
-    # The caller has gone. The container ends with this process, and takes the workers along.
-    os._exit(0)
+    await loop.connect_read_pipe(lambda: _Service(replies), sys.stdin.buffer)
+    await loop.create_future()
 
 
 def main() -> None:

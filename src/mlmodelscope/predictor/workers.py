@@ -14,15 +14,16 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from mlmodelscope import worker as worker_package
 from mlmodelscope.errors import InputError, ModelError, SetupError
 from mlmodelscope.predictor.bundle import Interpreter
+from mlmodelscope.predictor.signature import broken_output
 from mlmodelscope.worker import wire
 
 _ENTRY = Path(worker_package.__file__).with_name("__main__.py")
-STREAM_BUFFER_BYTES = 4 << 20
+_SOCKET_BUFFER_BYTES = 4 << 20
 # Its input ends when this process does, however that happens. A worker stuck in a hook could not notice.
 _GUARDIAN = 'read -r _; kill -9 "-$1"; rm -rf "$2"'
 
@@ -31,47 +32,68 @@ class WorkerDiedError(ModelError):
     code = "WORKER_DIED"
 
 
-class Lane:
+class Lane(asyncio.Protocol):
     """One connection to a worker, for one call at a time."""
 
-    def __init__(self, worker: "Worker", reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(self, worker: "Worker") -> None:
         self.worker = worker
         self.busy = False
         self.seconds: defaultdict[str, float] = defaultdict(float)
         """Spent in each operation."""
-        self._reader = reader
-        self._writer = writer
+        self._encoder, self._decoder = wire.Encoder(), wire.Decoder()
+        self._loop = asyncio.get_running_loop()
+        self._reply: asyncio.Future[Any] | None = None
 
     async def call(self, operation: str, **arguments: Any) -> Any:
         started = monotonic()
         try:
-            frame = wire.encode({"operation": operation, **arguments})
+            frame = self._encoder.encode({"operation": operation, **arguments})
         except (TypeError, RecursionError) as error:
             raise InputError(str(error)) from None
         try:
-            if self._writer.is_closing():
+            if self._transport.is_closing():
                 raise EOFError
-            self._writer.writelines(frame)
-            reply = await receive(self._reader)
-        except (EOFError, ConnectionError):
+            self._reply = self._loop.create_future()
+            self._transport.writelines(frame)
+            reply = await self._reply
+        except EOFError:
             self.worker.kill()
             raise WorkerDiedError(
                 f"the worker {_describe_exit(await asyncio.shield(self.worker.exited))}"
             ) from None
-        except ValueError as error:
-            self.worker.kill()
-            raise ModelError(
-                f"the worker's reply is damaged: {error}", code="MODEL_OUTPUT_CONTRACT_FAILED"
-            ) from None
+        finally:
+            self._reply = None
         self.seconds[operation] += monotonic() - started
         self.worker.last_call_seconds = reply["seconds"]
         self.worker.peak_memory = reply["peak_memory"]
-        if "code" in reply:
-            raise ModelError(reply["message"], code=reply["code"])
-        return reply["value"]
+        if "code" not in reply:
+            return reply["value"]
+        if reply["code"] == WorkerDiedError.code:
+            self.worker.kill()
+            raise WorkerDiedError(reply["message"])
+        raise ModelError(reply["message"], code=reply["code"])
 
     def disconnect(self) -> None:
-        self._writer.transport.abort()
+        self._transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            for reply in self._decoder.feed(data):
+                if self._reply and not self._reply.done():
+                    self._reply.set_result(reply)
+        except ValueError as error:
+            self.worker.kill()
+            self._fail(broken_output(f"the worker's reply is damaged: {error}"))
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._fail(EOFError())
+
+    def _fail(self, error: Exception) -> None:
+        if self._reply and not self._reply.done():
+            self._reply.set_exception(error)
 
 
 class Worker:
@@ -98,7 +120,7 @@ class Worker:
     async def start(cls, interpreter: Interpreter, lanes: int) -> Self:
         pairs = [socket.socketpair() for _ in range(lanes)]
         for end in (end for pair in pairs for end in pair):
-            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, STREAM_BUFFER_BYTES)
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER_BYTES)
         their_lanes = [theirs.detach() for _, theirs in pairs]
         setup = {"lanes": their_lanes, "packages": interpreter.packages}
         scratch = Path(tempfile.mkdtemp(prefix="mlmodelscope-"))
@@ -121,8 +143,8 @@ class Worker:
         worker = cls(process, scratch)
         try:
             for ours, _ in pairs:
-                streams = await asyncio.open_connection(sock=ours, limit=STREAM_BUFFER_BYTES)
-                worker.lanes.append(Lane(worker, *streams))
+                _, lane = await asyncio.get_running_loop().create_connection(lambda: Lane(worker), sock=ours)
+                worker.lanes.append(lane)
         except BaseException:
             await worker.end()
             raise
@@ -150,12 +172,6 @@ class Worker:
             lane.disconnect()
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.exited.set_result(status)
-
-
-async def receive(reader: asyncio.StreamReader) -> Any:
-    """The next message. Raises EOFError when the other side has gone."""
-    header = await reader.readexactly(wire.HEADER.size)
-    return wire.decode(header, bytearray(await reader.readexactly(wire.body_size(header))))
 
 
 def _environment(scratch: Path) -> dict[str, str]:

@@ -7,7 +7,7 @@ import threading
 import time
 from typing import Any, Dict, List
 
-from . import wire
+from . import cuda, wire
 from .failures import Failure, summarize
 from .operations import Operations
 
@@ -25,28 +25,31 @@ def serve_lanes(descriptors: List[int]) -> None:
 def _serve(descriptor: int, operations: Operations) -> None:
     connection = socket.fromfd(descriptor, socket.AF_UNIX, socket.SOCK_STREAM)
     reader, writer = connection.makefile("rb"), connection.makefile("wb")
+    encoder, decoder = wire.Encoder(), wire.Decoder()
     try:
         while True:
-            wire.send(writer, _answer(operations, wire.receive(reader)))
+            writer.writelines(_answer(operations, decoder.read(reader), encoder))
+            writer.flush()
     except (EOFError, ConnectionError):
         return
 
 
-def _answer(operations: Operations, call: Dict[str, Any]) -> List[wire.Buffer]:
+def _answer(operations: Operations, call: Dict[str, Any], encoder: wire.Encoder) -> List[wire.Buffer]:
+    def reply(**fields: Any) -> List[wire.Buffer]:
+        fields["seconds"] = time.perf_counter() - started
+        fields["peak_memory"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RUSAGE_UNIT
+        return encoder.encode(fields)
+
     started = time.perf_counter()
     try:
         value = getattr(operations, call.pop("operation"))(**call)
-    except Failure as failure:
-        return _reply(started, code=failure.code, message=str(failure))
     except Exception as error:
-        return _reply(started, code="MODEL_FAILED", message=summarize(error))
+        failure = error if isinstance(error, Failure) else Failure("MODEL_FAILED", summarize(error))
+        if operations.runs_on_gpu and cuda.is_lost():
+            failure = Failure("WORKER_DIED", f"the worker lost its GPU: {failure}")
+        return reply(code=failure.code, message=str(failure))
     try:
-        return _reply(started, value=value)
+        return reply(value=value)
     except (TypeError, ValueError, RecursionError) as error:
         message = f"{call.get('name', 'the model')} returned something unusable: {error}"
-        return _reply(started, code="MODEL_OUTPUT_CONTRACT_FAILED", message=message)
-
-
-def _reply(started: float, **fields: Any) -> List[wire.Buffer]:
-    peak_memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RUSAGE_UNIT
-    return wire.encode(dict(fields, peak_memory=peak_memory, seconds=time.perf_counter() - started))
+        return reply(code="MODEL_OUTPUT_CONTRACT_FAILED", message=message)

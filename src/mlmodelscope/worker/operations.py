@@ -20,9 +20,11 @@ class Operations:
     _graph: Graph
     _graphs: Graphs
     _hooks: HookRunner
+    runs_on_gpu = False
 
     def import_framework(self, **which: Any) -> Dict[str, str]:
         self._adapter = import_adapter(**which)
+        self._needs_gpu = which["needs_gpu"]
         return {"version": self._adapter.version(), "python": platform.python_version()}
 
     def load(
@@ -51,6 +53,7 @@ class Operations:
             self._graphs[name].graph = RoutedGraph(self._graphs[name].graph, route)
         self._graph = self._graphs["main"].graph
         self._hooks.start()
+        self.runs_on_gpu = self._needs_gpu
         _return_freed_memory()
 
     def run(self, tensors: List[Array], pixels: Optional[Dict[str, Any]] = None) -> List[Array]:

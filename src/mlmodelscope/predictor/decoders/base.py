@@ -38,6 +38,9 @@ class Options:
     """Give detections as `{boxes}`, which is float32 [N, 6]: x1, y1, x2, y2, score and class."""
 
 
+DEFAULT_OPTIONS = Options()
+
+
 @dataclass(slots=True)
 class Item:
     """One input of a batch."""

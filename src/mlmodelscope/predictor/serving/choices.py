@@ -12,7 +12,6 @@ from pydantic import TypeAdapter, ValidationError
 from mlmodelscope.errors import InputError
 from mlmodelscope.predictor.decoders.base import Options
 
-DEFAULT_OPTIONS = Options()
 OPTION_NAMES = frozenset(field.name for field in fields(Options))
 
 

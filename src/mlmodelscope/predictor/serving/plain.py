@@ -3,10 +3,10 @@
 import asyncio
 
 from mlmodelscope.errors import ModelError, ModelscopeError
-from mlmodelscope.predictor.decoders.base import Options, Result
+from mlmodelscope.predictor.decoders.base import DEFAULT_OPTIONS, Options, Result
 from mlmodelscope.predictor.serializing import dump_json
 from mlmodelscope.predictor.serving.bodies import parse_body, split_multipart
-from mlmodelscope.predictor.serving.choices import DEFAULT_OPTIONS, read_options, read_seconds
+from mlmodelscope.predictor.serving.choices import read_options, read_seconds
 from mlmodelscope.predictor.serving.exchange import Exchange, Reply
 from mlmodelscope.predictor.serving.roster import Roster
 from mlmodelscope.predictor.serving.slots import Live, Slot

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from mlmodelscope.errors import InputError
-from mlmodelscope.predictor.decoders.base import Options, Result
+from mlmodelscope.predictor.decoders.base import DEFAULT_OPTIONS, Options, Result
 from mlmodelscope.predictor.serializing import dump_json
 from mlmodelscope.predictor.serving.bodies import decode_base64
-from mlmodelscope.predictor.serving.choices import DEFAULT_OPTIONS, OPTION_NAMES, read_options
+from mlmodelscope.predictor.serving.choices import OPTION_NAMES, read_options
 from mlmodelscope.predictor.serving.interface import Interface
 from mlmodelscope.predictor.serving.roster import Roster
 from mlmodelscope.predictor.serving.slots import Live, Slot

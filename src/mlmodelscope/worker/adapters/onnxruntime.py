@@ -7,6 +7,7 @@ from typing import Any, Dict, List
 
 import numpy as np
 
+from ..cuda import count_gpus
 from ..failures import Failure
 from ..safetensors import read_safetensors
 from . import Adapter, Array, Graph, GraphRequest, Tensor
@@ -82,13 +83,6 @@ def _weights_by_name(graph_path: str, weights_path: str) -> Dict[str, Any]:
     return weights
 
 
-def _count_gpus() -> int:
-    driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
-    driver.cuInit(0)
-    driver.cuDeviceGetCount(ctypes.byref(count))
-    return count.value
-
-
 def _describe(node: Any) -> Tensor:
     if not node.type.startswith("tensor("):
         return Tensor(node.name, None, None)
@@ -103,7 +97,7 @@ class OnnxAdapter(Adapter):
 
     def has_gpu(self) -> bool:
         # The provider is listed wherever it was compiled in, so the driver is asked too.
-        if _PROVIDERS["gpu"] not in onnxruntime.get_available_providers() or not _count_gpus():
+        if _PROVIDERS["gpu"] not in onnxruntime.get_available_providers() or not count_gpus():
             return False
         if hasattr(onnxruntime, "preload_dlls"):
             onnxruntime.preload_dlls()
