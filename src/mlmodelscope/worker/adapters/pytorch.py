@@ -1,5 +1,6 @@
 """PyTorch: TorchScript, an exported program, or the module that a `load` hook builds."""
 
+import logging
 import threading
 from functools import partial
 from typing import Any, Callable, Dict, Iterator, List, Sequence, Tuple
@@ -12,6 +13,9 @@ from ..file_formats import torch_format
 from ..layers import in_model_order
 from ..quiet import quiet
 from . import Adapter, Array, Graph, GraphRequest, Tensor
+
+# The CPU recipes leave Triton out, which only this counter of GPU kernels complains of.
+logging.getLogger("torch.utils.flop_counter").setLevel(logging.ERROR)
 
 # Published manifests give this name from TensorFlow's DeepLab to a module's first output.
 _PUBLISHED_NAME = "SemanticPredictions"
