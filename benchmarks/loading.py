@@ -21,12 +21,13 @@ class Call:
     path: str
     body: bytes
     headers: dict = field(default_factory=lambda: {"Content-Type": "application/json"})
+    method: str = "POST"
 
     def send(self):
         """The reply's body, or None unless it succeeded."""
         connection = http.client.HTTPConnection("127.0.0.1", PORT, timeout=START_SECONDS)
         with suppress(OSError, http.client.HTTPException):
-            connection.request("POST", self.path, self.body, self.headers)
+            connection.request(self.method, self.path, self.body, self.headers)
             reply = connection.getresponse()
             return reply.read() if reply.status == 200 else None
         return None
@@ -37,15 +38,6 @@ class Running:
     pid: int
     seconds_to_answer: float
     answer: bytes
-
-    def resident_mib(self):
-        """Summed over the server and all its descendants."""
-        listing = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid=,rss="], text=True)
-        rows = [tuple(map(int, line.split())) for line in listing.splitlines()]
-        family = {self.pid}
-        while children := {pid for pid, parent, _ in rows if parent in family} - family:
-            family |= children
-        return sum(rss for pid, _, rss in rows if pid in family) / 1024
 
 
 @contextmanager

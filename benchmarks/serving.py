@@ -18,6 +18,7 @@ import time
 from collections import defaultdict
 
 from loading import PORT, Call, requests_per_second, running
+from memory import family_mib
 from resolve import MODELSCOPE, compile_bytecode
 from uv import find_uv_bin
 from workloads import (
@@ -143,7 +144,7 @@ def measure(server, work, image):
     call, grpc = call_of(server, image), server == "ours-grpc"
     with start(server, work, call) as process:
         time.sleep(1)
-        idle = process.resident_mib()
+        idle = family_mib(process.pid)
         load = grpc_call_of(image) if grpc else call
         requests_per_second(load, 1, grpc=grpc)
         return requests_per_second(load, SECONDS[work], grpc=grpc), process.seconds_to_answer, idle

@@ -22,6 +22,7 @@ from contextlib import suppress
 import onnx
 import yaml
 from loading import CLIENTS, PORT, Call, running
+from memory import family_mib
 from PIL import Image
 from resolve import MODELSCOPE
 from workloads import KEPT
@@ -130,7 +131,7 @@ def main():
         clients = [pool.submit(client, seed, deadline) for seed in range(CLIENTS)]
         while time.monotonic() < deadline:
             time.sleep(3)
-            memory.append(server.resident_mib())
+            memory.append(family_mib(server.pid))
             kills += kill_a_worker(server.pid, chance)
         outcomes = sum((each.result() for each in clients), Counter())
     fifth = len(memory) // 5
