@@ -10,6 +10,7 @@ from support.models import write_model
 
 from mlmodelscope import InputError, ModelError, raster_to_array
 from mlmodelscope.manifests.goldens import GoldenCase
+from mlmodelscope.predictor.decoders.suppression import best_first, suppress
 from mlmodelscope.predictor.drift import Answer, find_drift
 
 LETTERBOX = {"dimensions": [3, 64, 64], "resize": "letterbox", "layout": "CHW"}
@@ -222,3 +223,25 @@ def test_a_keypoint_may_drift_as_far_as_a_box():
     assert drift([10.3, 10.0, 0.5]) == []
     assert drift([11.0, 10.0, 0.5]) == ["result.keypoints.position"]
     assert drift([10.0, 10.0, 0.6]) == ["result.keypoints.score"]
+
+
+@pytest.mark.parametrize("threshold", [0, 0.1, 0.45, 0.9, 1])
+@pytest.mark.parametrize(("classes", "limit"), [(1, 900), (5, 900), (5, 250)])
+def test_a_crowd_is_suppressed_as_plain_loops_do(monkeypatch, threshold, classes, limit):
+    monkeypatch.setattr("mlmodelscope.predictor.decoders.suppression._LOOK_AHEAD", 350)
+    random = np.random.default_rng(classes)
+    starts = random.uniform(-1.5, 2.5, (150, 2))
+    objects = np.hstack([starts, starts + np.exp(random.uniform(-4, 0.5, (150, 2)))])
+    boxes = (objects[random.integers(150, size=800)] + random.uniform(0, 0.01, (800, 4))).tolist()
+    indexes, expected = random.integers(-1, classes - 1, 800).tolist(), []
+    for at, box in enumerate(boxes):
+        rivals = (boxes[other] for other in expected if indexes[other] == indexes[at])
+        if all(yolo.overlap(rival, box) <= threshold for rival in rivals):
+            expected.append(at)
+    assert suppress(np.array(boxes), np.array(indexes), threshold, limit).tolist() == expected[:limit]
+
+
+@pytest.mark.parametrize("count", [0, 100, 5000])
+def test_equal_scores_keep_their_order(count):
+    scores = np.random.default_rng(0).integers(-20, 20, count) / np.float32(7)
+    assert best_first(scores).tolist() == sorted(range(count), key=lambda at: -scores[at])

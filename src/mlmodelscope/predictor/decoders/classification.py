@@ -8,6 +8,7 @@ import numpy as np
 
 from mlmodelscope.errors import ModelError
 from mlmodelscope.predictor.decoders.base import Decoder, Item, Result, Step, numbers, per_input, wrong_shape
+from mlmodelscope.predictor.decoders.suppression import best_first
 from mlmodelscope.predictor.signature import Array, schema_mismatch
 
 DEFAULT_TOP_K = 5
@@ -86,7 +87,7 @@ class ClassificationDecoder(Decoder):
         for row, item in zip(scores, items, strict=True):
             sums_to_one = known_probabilities or (row.min() >= 0 and abs(row.sum() - 1) <= _SUM_TOLERANCE)
             key = "probability" if sums_to_one else "score"
-            best = np.argsort(-row, kind="stable")[: item.options.top_k or DEFAULT_TOP_K]
+            best = best_first(row)[: item.options.top_k or DEFAULT_TOP_K]
             results.append(
                 [
                     {"index": index, "label": self._label(index), key: value}

@@ -22,7 +22,7 @@ from mlmodelscope.predictor.decoders.base import (
 )
 from mlmodelscope.predictor.decoders.classification import Classification
 from mlmodelscope.predictor.decoders.rasters import Raster
-from mlmodelscope.predictor.decoders.suppression import suppress
+from mlmodelscope.predictor.decoders.suppression import best_first, suppress
 from mlmodelscope.predictor.geometry import Geometry
 from mlmodelscope.predictor.signature import Array, broken_output, schema_mismatch
 
@@ -212,13 +212,14 @@ class DetectionDecoder(Decoder):
     def _select(self, found: Candidates, options: Options, after_hook: bool) -> Array:
         """The positions of those to report, best first."""
         score, overlap, top_k = (self._setting(name, options) for name in _SETTINGS)
-        order = np.argsort(-found.scores.astype(np.float64), kind="stable")
+        order = best_first(found.scores)
         if not after_hook and self._parameters.background_index is not None:
             order = order[found.classes[order] != self._parameters.background_index]
         if score is not None:
             order = order[found.scores[order] > score]
         if overlap is not None:
-            order = order[suppress(found.boxes[order], found.classes[order], overlap, top_k or len(order))]
+            boxes = found.boxes.take(order, axis=0)
+            order = order[suppress(boxes, found.classes[order], overlap, top_k or len(order))]
         return order[:top_k]
 
     def _details(
@@ -249,8 +250,8 @@ def source_geometry(item: Item, *, after_hook: bool) -> Geometry:
 
 def corners(centred: Array) -> Array:
     """From each box's centre, width and height."""
-    half = centred[:, 2:] / 2
-    return np.hstack([centred[:, :2] - half, centred[:, :2] + half])
+    centres, halves = centred.T[:2], centred.T[2:] / 2
+    return np.concatenate([centres - halves, centres + halves]).T
 
 
 def as_boxes(value: Any) -> Array:

@@ -26,6 +26,7 @@ from mlmodelscope.worker.contract import format_shape
 # Dequantised scores may be a step or two outside 0 to 1.
 _SCORE_SLACK = 0.05
 _LARGEST_FRACTION = 2
+_FEW_PASS = 8
 _STRIDES = (8, 16, 32)
 _CHECK_HEAD = "Check the output's type, head, keypoints and labels."
 
@@ -106,31 +107,27 @@ class YoloDecoder(DetectionDecoder):
                 f"the axes of {format_shape(head.shape)} are the other way round", _CHECK_HEAD
             )
         threshold = self._setting("score_threshold", item.options)
+        objectness: Array | int = 1
         if is_v5:
             # A score is objectness times a class's, so most rows need no more than their objectness read.
             objectness = self._probabilities(columns[4].copy())
             likely = np.flatnonzero(objectness > threshold)
-            columns = head[likely].T
-            scores = self._best_scores(columns[first:end]) * objectness[likely]
-        else:
-            scores = self._best_scores(columns[first:end])
-        passed = np.flatnonzero(scores > threshold)
-        if len(passed) < len(scores):
-            columns, scores = columns[:, passed], scores[passed]
-        unit = np.array(size if self._parameters.box_units == "pixels" else (1, 1), np.float64)
-        centred = numbers(columns[:4], "the boxes").T
-        self._check_units(centred, size)
-        return Candidates(
-            scores,
-            columns[first:end].argmax(axis=0),
-            corners(centred / np.tile(unit, 2)),
-            extras=numbers(columns[end:], "the values after the scores").T,
-        )
-
-    def _best_scores(self, by_class: Array) -> Array:
+            columns, objectness = head[likely].T, objectness[likely]
+        by_class = columns[first:end]
         if self._parameters.probabilities_transform == "none" and by_class.min(initial=0) < -_SCORE_SLACK:
             raise _no_scores(by_class.min())
-        return self._probabilities(by_class.max(axis=0))
+        best = by_class.max(axis=0)
+        scores = self._probabilities(best) * objectness
+        passed = np.flatnonzero(scores > threshold)
+        centred = numbers(columns[:4].take(passed, axis=1), "the boxes")
+        self._check_units(centred, size)
+        unit = np.array(size if self._parameters.box_units == "pixels" else (1, 1), np.float64)
+        return Candidates(
+            scores[passed],
+            _best_classes(by_class, best, passed),
+            corners((centred / np.tile(unit, 2)[:, None]).T),
+            extras=numbers(columns[end:, passed], "the values after the scores").T,
+        )
 
     def _probabilities(self, scores: Array) -> Array:
         if self._parameters.probabilities_transform == "sigmoid":
@@ -144,7 +141,7 @@ class YoloDecoder(DetectionDecoder):
     def _check_units(self, centred: Array, size: Size) -> None:
         if not centred.size or min(size) <= 4 * _LARGEST_FRACTION:
             return
-        units, largest = self._parameters.box_units, np.abs(centred).max(axis=1)
+        units, largest = self._parameters.box_units, np.abs(centred).max(axis=0)
         are_small = np.count_nonzero(largest <= _LARGEST_FRACTION)
         if are_small == len(largest) if units == "pixels" else 2 * are_small < len(largest):
             other = "fractions" if units == "pixels" else "pixels"
@@ -238,6 +235,17 @@ class YoloMaskDecoder(YoloDecoder):
             for box, weights in zip(boxes.tolist(), found.extras[order], strict=True)
         ]
         return {"mask": masks}
+
+
+def _best_classes(by_class: Array, best: Array, passed: Array) -> Array:
+    """For each column in `passed`, the first row that holds its `best` score."""
+    if _FEW_PASS * len(passed) < len(best) or not by_class.flags.c_contiguous:
+        return np.asarray(by_class[:, passed].argmax(axis=0))
+    # Gathering columns is slow, as is argmax across rows. This reads the rows as they lie.
+    count = len(by_class)
+    countdown = np.arange(count, 0, -1, dtype=np.min_scalar_type(count))
+    marks = ((by_class == best).view(np.uint8) * countdown[:, None]).max(axis=0)
+    return np.asarray(count - marks[passed].astype(np.intp))
 
 
 def _grid_cells(size: Size) -> tuple[int, int]:
