@@ -4,6 +4,7 @@ import shutil
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import mlmodelscope
 from mlmodelscope import ModelError
 from mlmodelscope.api.goldens import run_goldens
 from mlmodelscope.api.inputs import NamedInput
+from mlmodelscope.manifests.baselines import parse_hashes
 from mlmodelscope.manifests.goldens import GoldenCase
 from mlmodelscope.predictor.decoders.rasters import to_raster
 from mlmodelscope.predictor.drift import Answer, find_drift
@@ -133,6 +135,27 @@ def test_changed_files_are_flagged_but_do_not_stop_predictions(recorded, tmp_pat
     with mlmodelscope.load(recorded) as model:
         assert model.predict(CAT)[0]["label"] == "r"
     assert outcomes(recorded, record=True, overwrite=True) == [("recorded", "")]
+
+
+def test_baselines_from_a_newer_release_are_neither_judged_nor_overwritten(recorded, tmp_path):
+    hashes = tmp_path / "goldens/sample/hashes.json"
+    assert json.loads(hashes.read_text())["format"] == 1
+    hashes.write_text('{"format": 2, "cases": ["cat"]}')
+    assert outcomes(recorded, record=True, overwrite=True) == [("failed", "NEWER_FORMAT")]
+    assert json.loads(hashes.read_text())["format"] == 2
+    with pytest.raises(ModelError, match="format 2, and this release reads up to 1"):
+        verify(recorded)
+
+
+def test_the_hashes_are_read_once_however_many_and_large_they_are(classifier, tmp_path, monkeypatch):
+    manifest = classifier([{"name": f"case-{number}", "input": "cat.jpg"} for number in range(8)])
+    outcomes(manifest, record=True)
+    hashes = tmp_path / "goldens/sample/hashes.json"
+    hashes.write_text(" " * (2 << 20) + hashes.read_text())
+    parse = Mock(wraps=parse_hashes)
+    monkeypatch.setattr("mlmodelscope.predictor.goldens.parse_hashes", parse)
+    assert outcomes(manifest) == [("passed", "")] * 8
+    assert parse.call_count == 1
 
 
 def test_nothing_is_recorded_unless_runs_agree(classifier, tmp_path):

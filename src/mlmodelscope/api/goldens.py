@@ -1,7 +1,6 @@
 """Runs a model's golden cases, and records their baselines."""
 
 import hashlib
-import json
 import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -16,7 +15,7 @@ from mlmodelscope.api.loading import load
 from mlmodelscope.api.model import Model
 from mlmodelscope.api.resolving import resolve
 from mlmodelscope.errors import FetchError, InputError, ModelError, ModelscopeError
-from mlmodelscope.manifests.baselines import baselines_folder, named_cases, parse_hashes
+from mlmodelscope.manifests.baselines import Hashes, baselines_folder, dump_hashes, named_cases, parse_hashes
 from mlmodelscope.manifests.documents import ModelDocument
 from mlmodelscope.manifests.goldens import BASELINE_SUFFIX, HASHES_FILE
 from mlmodelscope.predictor.drift import Answer, Drift
@@ -25,7 +24,6 @@ from mlmodelscope.predictor.goldens import (
     Golden,
     goldens_of,
     pack,
-    read_hashes,
     tensor_hashes,
     to_answer,
 )
@@ -109,8 +107,12 @@ def run_goldens(
     with running:
         goldens = goldens_of(running.bundle)
         recorder = _Recorder(document, overwrite) if record else None
-        cases = tuple(_run_case(running, golden, recorder) for golden in goldens)
-        warnings = (*_unlisted_baselines(running), *(_blind_spots(goldens) if record else ()))
+        try:
+            cases = tuple(_run_case(running, golden, recorder) for golden in goldens)
+        finally:
+            if recorder:
+                recorder.save_hashes()
+        warnings = (*_unlisted_baselines(goldens), *(_blind_spots(goldens) if record else ()))
         return GoldenReport(manifest.name, manifest.version, cases, running.framework_version, warnings)
 
 
@@ -153,14 +155,15 @@ class _Recorder:
         assert document.origin.folder
         self._folder = document.origin.folder / baselines_folder(document.manifest)
         self._overwrite = overwrite
+        self._written: Hashes = {}
 
     def record(self, model: Model, golden: Golden, before: CaseReport) -> CaseReport:
         path = self._folder / (golden.name + BASELINE_SUFFIX)
         replaces = path.exists()
-        if not self._overwrite and (replaces or self._read_hashes() is None):
-            kept = f"{path} was kept; add --overwrite to replace it"
+        if not self._overwrite and (replaces or before.code != "NO_BASELINE"):
+            kept = "nothing was written; add --overwrite to record it anew"
             reason = (
-                f"it is not in {HASHES_FILE}"
+                f"{path} is not in {HASHES_FILE}"
                 if before.code == "NO_BASELINE"
                 else before.message.split("\n")[0]
             )
@@ -171,26 +174,25 @@ class _Recorder:
                 message = "repeated runs disagree, so nothing was recorded"
                 return CaseReport(golden.name, "failed", "UNSTABLE_OUTPUT", message, tuple(drift))
         content = pack(first)
-        entry = {
+        _write(path, content)
+        self._written[golden.name] = {
             "baseline": hashlib.sha256(content).hexdigest(),
             "input": golden.input_sha256,
             "outputs": tensor_hashes(first),
             "framework": f"{model.bundle.framework.name} {model.framework_version}",
         }
-        hashes = (self._read_hashes() or {}) | {golden.name: entry}
-        _write(path, content)
-        _write(self._folder / HASHES_FILE, json.dumps(hashes, indent=2).encode() + b"\n")
         message = f"{'replaced' if replaces else 'wrote'} {path}"
         return CaseReport(golden.name, "recorded", message=message, drift=before.drift)
 
-    def _read_hashes(self) -> dict[str, Any] | None:
-        """None if the file is damaged."""
+    def save_hashes(self) -> None:
+        if not self._written:
+            return
+        path = self._folder / HASHES_FILE
         try:
-            return parse_hashes((self._folder / HASHES_FILE).read_bytes())
-        except FileNotFoundError:
-            return {}
-        except ValueError:
-            return None
+            earlier = parse_hashes(path.read_bytes())
+        except (FileNotFoundError, ValueError):
+            earlier = {}
+        _write(path, dump_hashes(earlier | self._written))
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -203,12 +205,12 @@ def _write(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _unlisted_baselines(model: Model) -> Iterator[str]:
+def _unlisted_baselines(goldens: list[Golden]) -> Iterator[str]:
     try:
-        recorded = read_hashes(model.bundle)
+        recorded = goldens[0].recorded()
     except ModelError:
         return  # Each case has already reported it.
-    for name in sorted(recorded.keys() - dict(named_cases(model.bundle.manifest)).keys()):
+    for name in sorted(recorded.keys() - {golden.name for golden in goldens}):
         yield f"{name} has a baseline, but the manifest no longer lists it"
 
 

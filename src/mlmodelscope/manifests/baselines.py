@@ -4,13 +4,19 @@ import json
 import re
 from typing import Any
 
-from mlmodelscope.errors import ModelscopeError
+from mlmodelscope.errors import ModelError, ModelscopeError
 from mlmodelscope.manifests import urls
 from mlmodelscope.manifests.documents import Origin
 from mlmodelscope.manifests.goldens import BASELINE_SUFFIX, HASHES_FILE, GoldenCase
-from mlmodelscope.manifests.hook_sources import ReadBeside, read_beside_manifest
+from mlmodelscope.manifests.hook_sources import MAX_READ_BYTES, ReadBeside, read_beside_manifest
 from mlmodelscope.manifests.model import Manifest
 from mlmodelscope.manifests.report import Report
+
+FORMAT_VERSION = 1
+"""Of the hashes file, and of the baseline files that it lists."""
+
+Hashes = dict[str, dict[str, Any]]
+"""Each recorded case's entry."""
 
 
 def named_cases(manifest: Manifest) -> list[tuple[str, GoldenCase]]:
@@ -24,15 +30,31 @@ def baselines_folder(manifest: Manifest) -> str:
     return manifest.baselines_path.rstrip("/") or f"goldens/{_as_file_name(manifest.name)}"
 
 
-def parse_hashes(content: bytes) -> dict[str, dict[str, Any]]:
-    """Each recorded case's entry. Raises ValueError."""
+def parse_hashes(content: bytes) -> Hashes:
+    """Raises ValueError for a damaged file, and ModelError for one that a newer release wrote."""
+    if len(content) > MAX_READ_BYTES:
+        raise ValueError(f"it is larger than {MAX_READ_BYTES >> 20} MiB")
     try:
-        entries = json.loads(content)
+        written = json.loads(content)
     except RecursionError:
-        entries = None
-    if not isinstance(entries, dict) or not all(isinstance(entry, dict) for entry in entries.values()):
-        raise ValueError("it is not a map from cases to their hashes")
-    return entries
+        written = None
+    version, cases = (written.get(key) if isinstance(written, dict) else None for key in ("format", "cases"))
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ModelError(
+            f"the baselines have format {version}, and this release reads up to {FORMAT_VERSION}",
+            code="NEWER_FORMAT",
+            place=HASHES_FILE,
+            hint="Upgrade mlmodelscope.",
+        )
+    if version != FORMAT_VERSION:
+        raise ValueError("it states no `format`")
+    if not isinstance(cases, dict) or not all(isinstance(entry, dict) for entry in cases.values()):
+        raise ValueError("its `cases` are not a map from names to hashes")
+    return cases
+
+
+def dump_hashes(cases: Hashes) -> bytes:
+    return json.dumps({"format": FORMAT_VERSION, "cases": cases}, indent=2).encode() + b"\n"
 
 
 def find_baselines(
@@ -48,7 +70,7 @@ def find_baselines(
         return ()
     try:
         recorded = parse_hashes(content)
-    except ValueError:
+    except (ValueError, ModelError):
         return (HASHES_FILE,)
     files = [name + BASELINE_SUFFIX for name, _ in named_cases(manifest) if name in recorded]
     if origin.folder and not read_beside:

@@ -17,6 +17,9 @@ from mlmodelscope.manifests.tree import Scalar
 ReadBeside = Callable[[str], bytes]
 """Gives the content of a file that a manifest names by a path relative to itself."""
 
+MAX_READ_BYTES = 16 << 20
+"""The largest file that loading reads, which is the hashes of many golden cases."""
+
 _USE_LITERAL = "start the block with `|`, which keeps its lines apart"
 
 
@@ -109,7 +112,7 @@ def read_limited(path: Path) -> bytes:
     """A file's content, or just enough of it to show that it is past the limit."""
     with path.open("rb") as file:
         start = file.read(1 << 16)
-        return start + file.read(MAX_BYTES) if len(start) == 1 << 16 else start
+        return start + file.read(MAX_READ_BYTES) if len(start) == 1 << 16 else start
 
 
 def _compiled(module: Module, hint: str) -> Module | None:

@@ -4,14 +4,14 @@ import hashlib
 import io
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 import orjson
 
 from mlmodelscope.errors import InputError, ModelError, ModelscopeError
-from mlmodelscope.manifests.baselines import named_cases, parse_hashes
+from mlmodelscope.manifests.baselines import Hashes, named_cases, parse_hashes
 from mlmodelscope.manifests.goldens import BASELINE_SUFFIX, HASHES_FILE, GoldenCase
 from mlmodelscope.manifests.resources import GOLDENS_FOLDER, golden_input_name
 from mlmodelscope.predictor.bundle import Bundle
@@ -33,6 +33,7 @@ class Golden:
     name: str
     case: GoldenCase
     bundle: Bundle
+    recorded: Callable[[], Hashes]
 
     def read_input(self) -> object:
         path = self.bundle.file(golden_input_name(self.name, self.case))
@@ -45,23 +46,19 @@ class Golden:
         path = self.bundle.file(golden_input_name(self.name, self.case))
         return hashlib.sha256(path.read_bytes() if path else self.case.text.encode()).hexdigest()
 
-    @cached_property
-    def hashes(self) -> dict[str, Any] | None:
-        """What was noted when the case was recorded, if it was."""
-        return read_hashes(self.bundle).get(self.name)
-
     def baseline(self) -> Answer | None:
         """Raises ModelError if the baseline or its input is not as it was recorded."""
-        if self.hashes is None:
+        hashes = self.recorded().get(self.name)
+        if hashes is None:
             return None
         file = self.name + BASELINE_SUFFIX
         path = self.bundle.file(f"{GOLDENS_FOLDER}/{file}")
         if path is None:
             raise _changed(f"the baseline file {file} is gone")
         content = path.read_bytes()
-        if hashlib.sha256(content).hexdigest() != self.hashes.get("baseline"):
+        if hashlib.sha256(content).hexdigest() != hashes.get("baseline"):
             raise _changed(f"the baseline file {file} has changed since it was recorded")
-        if self.input_sha256 != self.hashes.get("input"):
+        if self.input_sha256 != hashes.get("input"):
             raise _changed("the case's input has changed since it was recorded")
         return _unpack(content, file)
 
@@ -70,10 +67,11 @@ class Golden:
 
 
 def goldens_of(bundle: Bundle) -> list[Golden]:
-    return [Golden(name, case, bundle) for name, case in named_cases(bundle.manifest)]
+    recorded = cache(partial(_read_hashes, bundle))
+    return [Golden(name, case, bundle, recorded) for name, case in named_cases(bundle.manifest)]
 
 
-def read_hashes(bundle: Bundle) -> dict[str, dict[str, Any]]:
+def _read_hashes(bundle: Bundle) -> Hashes:
     path = bundle.file(f"{GOLDENS_FOLDER}/{HASHES_FILE}")
     try:
         return parse_hashes(path.read_bytes()) if path else {}
