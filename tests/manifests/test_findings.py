@@ -20,7 +20,7 @@ ERRORS = [
     (manifest("laod: x"), "MISSPELT_KEY", "laod", "`load`"),
     (manifest(swap=("framework", "framwork")), "MISSPELT_KEY", "framwork", "`framework`"),
     (manifest(swap=("inputs", "input")), "MISSPELT_KEY", "input:", "`inputs`"),
-    (manifest(swap=("    parameters", "    params")), "MISSPELT_KEY", "params", "`parameters`"),
+    (manifest(swap=("    parameters", "    params")), "UNKNOWN_KEY", "params", "`parameters`"),
     (manifest(files="weights: w.bin"), "MISSPELT_KEY", "weights", "`weights_"),
     (manifest(files="weights-path: w.bin"), "MISSPELT_KEY", "weights-path", "`weights_path`"),
     (manifest(inputs="maen: 3"), "MISSPELT_KEY", "maen", "`mean`"),
@@ -87,6 +87,18 @@ ERRORS = [
     (manifest("description: one: two"), "YAML_SYNTAX", "one: two", "quotes"),
     (manifest("description: !!python/object/apply:os.getcwd []"), "YAML_SYNTAX", "python", "tag"),
     (manifest("---\nname: Second"), "SEVERAL_DOCUMENTS", "Second", "a file"),
+    (manifest(inputs="scale: 58\npixel_range: 0-1"), "SCALE_UNITS", "scale", "0-1 units"),
+    (manifest(inputs="mean: 5", swap=("type: image", "type: raw")), "UNUSED_KEY", "mean", "`type: image`"),
+    (
+        manifest(output="probabilities_transform: softmax", swap=("classification", "raw")),
+        "UNUSED_KEY",
+        "softmax",
+        "classification",
+    ),
+    (manifest(swap=("type: image", "type: image\n    flip: true")), "UNKNOWN_KEY", "flip", "`parameters`"),
+    (manifest(swap=("output:", "output:\n  name: logits")), "UNKNOWN_KEY", "logits", "`parameters`"),
+    (manifest("attributes:\n  hooks: hooks.py"), "MISPLACED_KEY", "hooks", "top level"),
+    (manifest("attributes:\n  load: 'def load(ctx): pass'"), "MISPLACED_KEY", "load", "top level"),
 ]
 WARNINGS = [
     (manifest(containers("a/b:amd64-gpu", "a/b:amd64-cpu")), "SWAPPED_IMAGES", "cpu: a", "swapped"),
@@ -117,28 +129,23 @@ WARNINGS = [
     (manifest(swap=(GRAPH, "  graph_path:\n")), "NO_MODEL_FILE", "graph_path", "no file"),
     (manifest(swap=[("graph_", "weights_")] * 2), "NO_GRAPH", "model", "graph_path"),
     (manifest(swap=("http:", "gs:")), "UNKNOWN_SCHEME", "gs:", "s3://"),
-    (manifest(inputs="mean: [102.98, 115.95, 122.77]"), "MEAN_ORDER", "mean", "[122.77, 115.95, 102.98]"),
-    (manifest(inputs="mean: 120\nscale: [0.229, 0.224, 0.225]"), "SCALE_UNITS", "scale", "divides"),
-    (manifest(inputs="crop_method: center"), "IGNORED_KEY", "crop_method", "center_crop"),
-    (manifest(inputs="crop_ratio: 0.875"), "IGNORED_KEY", "crop_ratio", "no effect"),
-    (manifest(inputs="crop_dimensions: [3, 4, 4]"), "IGNORED_KEY", "crop_dimensions", "no effect"),
-    (manifest(inputs="keep_aspect_ratio: true"), "IGNORED_KEY", "keep_aspect", "resize"),
-    (manifest(output="probabilities_layer:"), "EMPTY_LAYER", "probabilities_layer", "name or position"),
-    (
-        manifest(output="masks_layer: 0", swap=("classification", "image")),
-        "IGNORED_KEY",
-        "masks",
-        "output_layer",
-    ),
     (manifest(swap=("classification", "coordinates")), "UNKNOWN_OUTPUT_TYPE", "coordinates", "`raw`"),
-    (
-        manifest(swap=[MXNET, ("classification", "boundingbox")]),
-        "BOX_ORDER_UNSTATED",
-        "bounding",
-        "xmin_index",
-    ),
     (manifest(swap=("license: MIT\n", "")), "NO_LICENSE", "name", "license"),
 ]
+DOUBTS = [
+    ({"inputs": "mean: [102.98, 115.95, 122.77]"}, "MEAN_ORDER", "mean", "mean_order: BGR"),
+    ({"inputs": "mean: 120\nscale: [0.229, 0.224, 0.225]"}, "SCALE_UNITS", "scale", "divides"),
+    ({"inputs": "scale: 0.00392"}, "SCALE_UNITS", "scale", "255 maps"),
+    ({"inputs": "crop_method: center"}, "IGNORED_KEY", "crop_method", "center_crop"),
+    ({"inputs": "crop_ratio: 0.875"}, "IGNORED_KEY", "crop_ratio", "no effect"),
+    ({"inputs": "crop_dimensions: [3, 4, 4]"}, "IGNORED_KEY", "crop_dimensions", "no effect"),
+    ({"inputs": "keep_aspect_ratio: true"}, "IGNORED_KEY", "keep_aspect", "resize"),
+    ({"inputs": "layer_name:"}, "EMPTY_KEY", "layer_name", "fill it in"),
+    ({"inputs": "mean:"}, "EMPTY_KEY", "mean", "fill it in"),
+    ({"swap": [MXNET, ("classification", "boundingbox")]}, "BOX_ORDER_UNSTATED", "bounding", "xmin_index"),
+]
+ERRORS += [(manifest(**changes), *case) for changes, *case in DOUBTS]
+WARNINGS += [(manifest(**changes, output="features_url: labels.txt"), *case) for changes, *case in DOUBTS]
 CASES = [("error", *case) for case in ERRORS] + [("warning", *case) for case in WARNINGS]
 
 
@@ -208,3 +215,23 @@ def test_findings_hide_credentials_and_escape_sequences():
     assert codes(text) == ["NO_CHECKSUM", "STRAY_KEY"]
     assert "secret" not in shown
     assert "\x1b" not in shown
+
+
+@pytest.mark.parametrize(("order", "step"), [("BGR", -1), ("RGB", 1)])
+def test_mean_order_says_how_mean_and_scale_are_written(order, step):
+    text = manifest(inputs=f"mean: [103, 116, 123]\nscale: [1, 2, 3]\nmean_order: {order}")
+    parameters = load(text).manifest.inputs[0].parameters
+    assert (parameters.mean, parameters.scale) == ((103, 116, 123)[::step], (1, 2, 3)[::step])
+
+
+@pytest.mark.parametrize(
+    ("output_type", "line", "layers"),
+    [
+        ("image", "masks_layer: sharp", {"output_layer": "sharp"}),
+        ("semanticsegment", "masks_layer: aux", {"masks_layer": "aux"}),
+        ("classification", "output_layer: 1", {"output_layer": "1", "probabilities_layer": None}),
+    ],
+)
+def test_the_output_that_is_named_is_the_one_that_is_read(output_type, line, layers):
+    text = manifest(output=line, swap=[("Onnxruntime", "PyTorch"), ("classification", output_type)])
+    assert load(text).manifest.outputs[0].parameters.model_dump(include=set(layers)) == layers

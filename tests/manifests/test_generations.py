@@ -119,7 +119,8 @@ def test_pytorch_outputs_have_fixed_positions():
         "0",
         "1",
     )
-    assert parameters("semanticsegment", "masks_layer: SemanticPredictions").masks_layer == "0"
+    published = "masks_layer: SemanticPredictions\nfeatures_url: labels.txt"
+    assert parameters("semanticsegment", published).masks_layer == "0"
     assert (parameters("image").layout, parameters("image").output_layer) == ("CHW", "0")
 
 

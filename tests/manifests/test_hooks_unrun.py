@@ -20,7 +20,6 @@ def automatic(text):
     [
         ("", (True, True)),
         (hook("preprocess"), (False, False)),
-        (hook("postprocess"), (False, False)),
         (hook("preprocess") + "postprocess: auto", (False, True)),
         (hook("postprocess") + "preprocess: auto", (True, False)),
         (hook("postprocess") + "preprocess: none", (False, False)),
@@ -31,6 +30,13 @@ def automatic(text):
 )
 def test_which_sides_stay_automatic(top, expected):
     assert automatic(manifest(top)) == expected
+
+
+@pytest.mark.parametrize("size", ["dimensions: [3, 8, 6]", "max_dimension: 8", "min_dimension: 8"])
+def test_a_lone_postprocess_hook_may_not_drop_the_resizing(size):
+    assert codes(manifest(hook("postprocess"), swap=("dimensions: [3, 8, 6]", size))) == ["DROPPED_STEP"]
+    unsized = manifest(hook("postprocess"), swap=("dimensions: [3, 8, 6]", "layout: CHW"))
+    assert automatic(unsized) == (False, False)
 
 
 @pytest.mark.parametrize(
@@ -189,7 +195,8 @@ def test_only_a_file_manifest_may_reach_outside_its_folder(folder, name):
 
 
 def test_without_a_folder_the_caller_supplies_the_hooks_file():
-    text, origin = manifest("hooks: hooks.py").encode(), Origin("url", "http://127.0.0.1/m.yml")
+    text = manifest("hooks: hooks.py\npreprocess: auto").encode()
+    origin = Origin("url", "http://127.0.0.1/m.yml")
     assert load_model(text, origin, {"hooks.py": FILE}.__getitem__).hooks.names == {"postprocess"}
     with pytest.raises(ManifestError, match="no folder"):
         load_model(text, origin)

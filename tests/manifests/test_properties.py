@@ -41,7 +41,7 @@ manifests = st.fixed_dictionaries(
         "name": st.from_regex(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,20}", fullmatch=True),
         "framework": st.fixed_dictionaries(
             {
-                "name": st.sampled_from(["PyTorch", "Caffe", "MXNet"]),
+                "name": st.sampled_from(["PyTorch", "Caffe", "TensorFlow"]),
                 "version": st.tuples(st.sampled_from(["", "^", "~", ">=", ">", "!="]), versions).map("".join),
             }
         ),

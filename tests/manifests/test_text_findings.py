@@ -38,7 +38,7 @@ def text(top="", *, swap=(), files=TOKENIZER, kind="embedding", **parts):
             "types",
             "one input",
         ),
-        (text(inputs="prefix: 'query:'"), "warning", "PREFIX_SPACE", "prefix", '"query: "'),
+        (text(inputs="prefix: 'query:'"), "error", "PREFIX_SPACE", "prefix", '"query: "'),
         (text(inputs="pooling: mean"), "error", "MISPLACED_KEY", "pooling", "output"),
         (text(swap=[("output:", "  - type: raw\noutput:")]), "error", "UNUSED_KEY", "raw", "one text"),
         (text(output="pooling: average"), "error", "UNKNOWN_VALUE", "average", "`mean`"),

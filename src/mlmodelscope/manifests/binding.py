@@ -138,7 +138,7 @@ class _Binder:
             report.add(level, "MISSPELT_KEY", *at, message, f"did you mean `{meant}`?")
             if level == "error" and meant not in among.entries:
                 report.silence((*path, known[meant]))
-        elif homes and not harmless:
+        elif homes and not harmless and word not in _HARMLESS:
             where = " or ".join(f"under `{home}`" if home else "at the top level" for home in homes)
             report.add("error", "MISPLACED_KEY", *at, f"`{word}` is not read here", f"it belongs {where}")
         elif model.closed:

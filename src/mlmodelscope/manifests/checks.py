@@ -15,6 +15,7 @@ from mlmodelscope.manifests.suggestions import closest
 from mlmodelscope.versions import parse_model_version, parse_range, parse_version
 
 _MAX_NAME = 128
+_PLAIN_WORDS = ("name", "version", "description", "license", "model")
 _FRAMEWORKS = {"caffe", "caffe2", "cntk", "mxnet", "onnxruntime", "pytorch", "tensorflow", "tensorrt"}
 _COMPONENT = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _HOST = r"(?:(?:[\w-]+(?:\.[\w-]+)+|localhost|\[[0-9a-fA-F:]+\])(?::\d+)?|[\w-]+:\d+)"
@@ -34,18 +35,18 @@ def check_model(manifest: Manifest, report: Report) -> None:
     _check_containers(manifest.container, manifest.framework.name, report)
     if not manifest.license:
         report.warning("NO_LICENSE", ("license",), "the model's licence is not stated", "add `license`")
-    for key in manifest.attributes:
-        if key in accepted_keys(Manifest) and key not in (
-            "name",
-            "version",
-            "description",
-            "license",
-            "model",
-        ):
-            hint = "if it is meant as a setting, move it to the top level"
-            report.warning(
-                "STRAY_KEY", ("attributes", key), f"`{key}` has no effect under `attributes`", hint
-            )
+    for key, value in manifest.attributes.items():
+        _check_attribute(key, value, report)
+
+
+def _check_attribute(key: str, value: str, report: Report) -> None:
+    if key not in accepted_keys(Manifest) or key in _PLAIN_WORDS:
+        return
+    path, message = ("attributes", key), f"`{key}` has no effect under `attributes`"
+    if f"def {key}(" in value or (key == "hooks" and value.endswith(".py")):
+        report.error("MISPLACED_KEY", path, message, "it belongs at the top level")
+    else:
+        report.warning("STRAY_KEY", path, message, "if it is meant as a setting, move it to the top level")
 
 
 def check_framework(manifest: FrameworkManifest, report: Report) -> None:

@@ -57,7 +57,9 @@ def _upgrade_input(entry: Data, order: tuple[str, str], path: KeyPath, report: R
     for key in ("crop_method", "crop_ratio", "crop_dimensions"):
         if parameters.pop(key, None) is not None:
             hint = "to crop, write `resize: center_crop` and `shorter_side`"
-            report.warning("IGNORED_KEY", (*path, key), f"`{key}` has no effect", hint)
+            report.doubt("IGNORED_KEY", (*path, key), f"`{key}` has no effect", hint)
+    if parameters.get("mean_order") == "BGR":
+        parameters.update({key: parameters[key][::-1] for key in ("mean", "scale") if key in parameters})
     if entry.get("type") != "image":
         return
     parameters.setdefault("color_mode", order[0])
@@ -79,9 +81,10 @@ def _upgrade_output(output: Data, path: KeyPath, report: Report) -> None:
     if output.get("type") == "feature":
         output["type"] = "classification"
     if output.get("type") == "image" and "masks_layer" in parameters:
-        del parameters["masks_layer"]
-        message = "an `image` output is not chosen by `masks_layer`"
-        report.warning("IGNORED_KEY", (*path, "masks_layer"), message, "did you mean `output_layer`?")
+        layer = parameters.pop("masks_layer")
+        if parameters.setdefault("output_layer", layer) != layer:
+            message = "`masks_layer` and `output_layer` each name the image"
+            report.error("CONFLICTING_KEY", (*path, "masks_layer"), message, "keep `output_layer`")
     named = report.spelling((*path, "probabilities_layer")) == "layer_name"
     if named and output.get("type") in ("image", "raw") and "probabilities_layer" in parameters:
         parameters.setdefault("output_layer", parameters.pop("probabilities_layer"))
@@ -101,12 +104,14 @@ def _move_labels(parameters: Data, data: Data, path: KeyPath, report: Report) ->
 
 
 def _fix_pytorch_outputs(output: Data, path: KeyPath, report: Report) -> None:
-    """Under `output`, PyTorch's tensors have fixed positions; published manifests give false names."""
+    """Under `output`, PyTorch's tensors have usual positions; the original's manifests give false names."""
     parameters = output["parameters"]
     if "head" in parameters:
         return
     for key, position in _PYTORCH_POSITIONS.get(output.get("type", ""), {}).items():
-        if not parameters.setdefault(key, position).isdecimal():
+        if position == "0" and key != "output_layer" and "output_layer" in parameters:
+            continue
+        if not parameters.setdefault(key, position).isdecimal() and report.is_for_original:
             message = f"under `output`, a PyTorch model's tensors have no names; position {position} is used"
             hint = "write a position, or use `outputs` for a model that returns a dictionary"
             report.warning("IGNORED_KEY", (*path, key), message, hint)

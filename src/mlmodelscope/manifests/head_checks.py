@@ -1,7 +1,8 @@
 """Mistakes in how a detection head is described."""
 
-from mlmodelscope.manifests.outputs import Output, OutputParameters
+from mlmodelscope.manifests.outputs import Output
 from mlmodelscope.manifests.report import Report
+from mlmodelscope.manifests.unused_keys import refuse_unused
 
 _PATH = ("outputs", 0, "parameters")
 _BOX_TYPES = ("boundingbox", "instancesegment", "pose")
@@ -24,9 +25,8 @@ def check_head(output: Output, report: Report) -> None:
         (("box_units",), is_yolo, "it needs a YOLO `head`"),
         (("keypoints", "keypoint_values"), output.type == "pose", "write `type: pose`"),
     ):
-        for key in () if applies else keys:
-            if getattr(parameters, key) != OutputParameters.model_fields[key].default:
-                report.error("UNUSED_KEY", (*_PATH, key), f"`{key}` would not be applied", hint)
+        if not applies:
+            refuse_unused(parameters, keys, _PATH, hint, report)
     if output.type == "pose" and not (is_yolo and parameters.keypoints):
         message, hint = "a pose needs a YOLO `head` and `keypoints`", "add `head: yolov8` and `keypoints: 17`"
         report.error("MISSING_KEY", ("outputs", 0, "type"), message, hint)

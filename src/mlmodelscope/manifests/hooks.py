@@ -165,6 +165,9 @@ def _check_dropped_step(step: str, manifest: Manifest, report: Report) -> None:
                 ("mean", any(entry.parameters.mean)),
                 ("scale", set(entry.parameters.scale) != {1}),
                 ("pixel_range", entry.parameters.pixel_range == "0-1"),
+                ("dimensions", entry.type == "image" and entry.parameters.dimensions),
+                ("max_dimension", entry.parameters.max_dimension),
+                ("min_dimension", entry.parameters.min_dimension),
             )
             if is_set
         ]
@@ -180,10 +183,3 @@ def _check_dropped_step(step: str, manifest: Manifest, report: Report) -> None:
         keys = listed(dict.fromkeys(map(report.spelling, paths)))
         message = f"the `{other}` hook turns off automatic {step}ing, so {keys} would not be applied"
         report.error("DROPPED_STEP", paths[0], message, hint)
-    elif (
-        step == "preprocess"
-        and manifest.inputs[0].type == "image"
-        and manifest.inputs[0].parameters.dimensions
-    ):
-        message = "the `postprocess` hook turns off automatic preprocessing, so images are not resized"
-        report.warning("DROPPED_STEP", ("inputs", 0, "parameters", "dimensions"), message, hint)

@@ -37,6 +37,9 @@ class InputParameters(Node):
     color_mode: Literal["RGB", "BGR"] = Field("RGB", description="The order of the tensor's channels.")
     mean: tuple[float, ...] = Field((0.0,), description="Subtracted from each pixel; in R, G, B order.")
     scale: tuple[float, ...] = Field((1.0,), description="Divides each pixel after `mean`; in R, G, B order.")
+    mean_order: Literal["RGB", "BGR"] | None = Field(
+        None, exclude=True, description="The order that `mean` and `scale` are written in. By default `RGB`."
+    )
     pixel_range: Literal["0-255", "0-1"] | None = Field(
         None, description="The units of `mean` and `scale`. With `0-1`, pixels are first divided by 255."
     )
@@ -83,13 +86,15 @@ class InputParameters(Node):
     input_type: str = Field("", description="For readers: whether a `raw` input is a `scalar` or a `slice`.")
     url: str = Field("", description="For readers: sample values of a `raw` input.")
 
-    # Fields that are excluded from dumps are only ever written. Loading moves or drops their values.
+    # Fields that are excluded from dumps are only ever written. Loading applies, moves or drops them.
     crop_method: str = Field("", exclude=True, description="Has no effect. Use `resize`.")
     crop_ratio: float | None = Field(None, exclude=True, description="Has no effect. Use `shorter_side`.")
     crop_dimensions: tuple[int, ...] = Field((), exclude=True, description="Has no effect. Use `dimensions`.")
 
 
 class Input(Node):
+    closed = True
+
     type: Literal["image", "text", "raw", "general"] = Field(description="What the caller passes.")
     description: str = Field("", description="For readers.")
     parameters: InputParameters = Field(default_factory=InputParameters, description="How it is prepared.")

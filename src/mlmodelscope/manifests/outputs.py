@@ -99,6 +99,8 @@ class OutputParameters(Node):
 
 
 class Output(Node):
+    closed = True
+
     type: str = Field(
         description="The first output's type picks the decoder: `classification`, `boundingbox`, "
         "`semanticsegment`, `instancesegment`, `pose`, `image`, `embedding` or `raw`. "

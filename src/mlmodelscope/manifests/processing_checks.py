@@ -4,22 +4,24 @@ from mlmodelscope.manifests.documents import Hooks
 from mlmodelscope.manifests.head_checks import check_head
 from mlmodelscope.manifests.inputs import InputParameters
 from mlmodelscope.manifests.model import Manifest
-from mlmodelscope.manifests.outputs import DECODED_TYPES, Output
+from mlmodelscope.manifests.node import Node
+from mlmodelscope.manifests.outputs import DECODED_TYPES, Output, OutputParameters
 from mlmodelscope.manifests.report import KeyPath, Report
 from mlmodelscope.manifests.suggestions import closest, listed
 from mlmodelscope.manifests.text_checks import check_text
-from mlmodelscope.manifests.tree import is_empty
+from mlmodelscope.manifests.tree import Scalar
+from mlmodelscope.manifests.unused_keys import refuse_unused
 
 _BOX_INDEXES = ("ymin_index", "xmin_index", "ymax_index", "xmax_index")
-_LAYERS = ("output_layer", "probabilities_layer", "boxes_layer", "classes_layer", "masks_layer")
-_DEFAULTS = InputParameters.model_fields
+_PIXEL_KEYS = ("mean", "scale", "resize", "max_dimension", "min_dimension")
 _IMAGENET_MEAN = (123.0, 116.5, 103.5)
 
 
 def check_processing(manifest: Manifest, hooks: Hooks, report: Report) -> None:
     for index, entry in enumerate(manifest.inputs):
         path = ("inputs", index, "parameters")
-        _check_layers(("input_layer",), path, report)
+        if hooks.automatic_preprocess:
+            _check_blanks(InputParameters, path, report)
         _check_channel_values(entry.parameters, path, report)
         if entry.type == "image":
             _check_dimensions(entry.parameters, path, report, automatic=hooks.automatic_preprocess)
@@ -27,18 +29,21 @@ def check_processing(manifest: Manifest, hooks: Hooks, report: Report) -> None:
                 _check_resizing(entry.parameters, manifest, path, report)
                 _check_tensor_fits(entry.parameters, path, report)
                 _check_units(entry.parameters, path, report)
-    for index in range(len(manifest.outputs)):
-        _check_layers(_LAYERS, ("outputs", index, "parameters"), report)
+        elif hooks.automatic_preprocess and not manifest.model.tokenizer_path:
+            hint = "it is for `type: image`; an `after_preprocess` hook can change other tensors"
+            refuse_unused(entry.parameters, _PIXEL_KEYS, path, hint, report)
     if hooks.automatic_postprocess:
+        _check_blanks(OutputParameters, ("outputs", 0, "parameters"), report)
         _check_decoding(manifest.outputs[0], manifest, report)
     check_text(manifest, hooks, report)
 
 
-def _check_layers(keys: tuple[str, ...], path: KeyPath, report: Report) -> None:
-    for key in keys:
-        if (written := report.written.get((*path, key))) and is_empty(written[1]):
-            message = f"`{report.spelling((*path, key))}` is empty"
-            report.warning("EMPTY_LAYER", (*path, key), message, "give a tensor's name or position")
+def _check_blanks(section: type[Node], path: KeyPath, report: Report) -> None:
+    """A key with nothing after it gets its default, which its author can hardly have meant."""
+    for name in section.model_fields:
+        key, value = report.written.get((*path, name), (None, None))
+        if key and isinstance(value, Scalar) and not (value.text or value.style):
+            report.doubt("EMPTY_KEY", (*path, name), f"`{key.text}` is empty", "fill it in or remove it")
 
 
 def _check_channel_values(parameters: InputParameters, path: KeyPath, report: Report) -> None:
@@ -81,13 +86,12 @@ def _check_resizing(parameters: InputParameters, manifest: Manifest, path: KeyPa
         hint = "give `dimensions`, and neither `max_dimension` nor `min_dimension`"
         report.error("BAD_VALUE", (*path, "resize"), message, hint)
     for key, mode in (("shorter_side", "center_crop"), ("pad_value", "letterbox")):
-        unused = parameters.resize != mode and getattr(parameters, key) != _DEFAULTS[key].default
-        if unused and not report.is_refused((*path, "resize")):
-            report.error("UNUSED_KEY", (*path, key), f"`{key}` would not be applied", f"add `resize: {mode}`")
+        if parameters.resize != mode and not report.is_refused((*path, "resize")):
+            refuse_unused(parameters, [key], path, f"add `resize: {mode}`", report)
     keeps_ratio = bool(by_side) or parameters.resize != "stretch" or not parameters.dimensions
     if parameters.keep_aspect_ratio not in (None, keeps_ratio):
         hint = "`resize`, `max_dimension` and `min_dimension` decide whether the ratio is kept"
-        report.warning("IGNORED_KEY", (*path, "keep_aspect_ratio"), "`keep_aspect_ratio` has no effect", hint)
+        report.doubt("IGNORED_KEY", (*path, "keep_aspect_ratio"), "`keep_aspect_ratio` has no effect", hint)
     for key in ("dimensions", "shorter_side", "max_dimension", "min_dimension"):
         value = getattr(parameters, key) or 0
         if max(value if isinstance(value, tuple) else [value]) > manifest.max_image_side:
@@ -127,16 +131,17 @@ def _check_units(parameters: InputParameters, path: KeyPath, report: Report) -> 
     elif parameters.pixel_range is None and max(map(abs, scale), default=1) < 1:
         message = f"`{report.spelling((*path, 'scale'))}` is below 1, and it divides pixels that are 0-255"
         hint = "give it in 0-255 units (255 maps pixels to 0-1), or state `pixel_range`"
-        report.warning("SCALE_UNITS", (*path, "scale"), message, hint)
+        report.doubt("SCALE_UNITS", (*path, "scale"), message, hint)
     elif parameters.pixel_range == "0-1" and max(scale, default=1) > 25:
         message = "pixels are divided by 255 for `pixel_range: 0-1`, and then again by this"
-        report.warning("SCALE_UNITS", (*path, "scale"), message, "give it in 0-1 units")
+        report.error("SCALE_UNITS", (*path, "scale"), message, "give it in 0-1 units")
     unit = 255 if parameters.pixel_range == "0-1" else 1
-    if len(mean) == 3 and all(abs(a * unit - b) < 2 for a, b in zip(mean[::-1], _IMAGENET_MEAN, strict=True)):
+    is_unsettled = len(mean) == 3 and parameters.mean_order is None
+    if is_unsettled and all(abs(a * unit - b) < 2 for a, b in zip(mean[::-1], _IMAGENET_MEAN, strict=True)):
         message = (
             "`mean` looks like ImageNet's in B, G, R order; it is read as R, G, B whatever `color_mode` is"
         )
-        report.warning("MEAN_ORDER", (*path, "mean"), message, f"did you mean {list(mean[::-1])}?")
+        report.doubt("MEAN_ORDER", (*path, "mean"), message, "add `mean_order: BGR`, or `RGB` if it is meant")
 
 
 def _check_decoding(output: Output, manifest: Manifest, report: Report) -> None:
@@ -148,6 +153,9 @@ def _check_decoding(output: Output, manifest: Manifest, report: Report) -> None:
         (report.error if close else report.warning)(
             "UNKNOWN_OUTPUT_TYPE", ("outputs", 0, "type"), message, hint
         )
+    if output.type in ("raw", "image") and not report.is_refused(("outputs", 0, "type")):
+        hint = "it is for class scores, as with `type: classification`"
+        refuse_unused(parameters, ["probabilities_transform"], path, hint, report)
     check_head(output, report)
     if output.type not in ("boundingbox", "instancesegment") or parameters.head:
         return
@@ -161,4 +169,4 @@ def _check_decoding(output: Output, manifest: Manifest, report: Report) -> None:
             "boxes will be read as fractions with y first, but MXNet's detectors give pixels with x first"
         )
         hint = f"state {listed(_BOX_INDEXES)}, `scale_width` and `scale_height`"
-        report.warning("BOX_ORDER_UNSTATED", ("outputs", 0, "type"), message, hint)
+        report.doubt("BOX_ORDER_UNSTATED", ("outputs", 0, "type"), message, hint)

@@ -33,6 +33,12 @@ class Report:
             text = self.text.decode(errors="replace")
         return text.removeprefix("\ufeff").splitlines()
 
+    @property
+    def is_for_original(self) -> bool:
+        """It names its labels as only the original's first two generations do."""
+        has_old_labels = ("outputs", 0, "parameters", "features_url") in self.written
+        return has_old_labels and self.spelling(("outputs",)) == "output"
+
     def source(self, line: int) -> str:
         return self.lines[line - 1] if line <= len(self.lines) else ""
 
@@ -44,6 +50,10 @@ class Report:
 
     def warning(self, code: str, path: KeyPath, message: str, hint: str = "") -> None:
         self._add_at("warning", code, path, message, hint)
+
+    def doubt(self, code: str, path: KeyPath, message: str, hint: str) -> None:
+        """An error, except in a manifest written for the original, which keeps the meaning that it had."""
+        self._add_at("warning" if self.is_for_original else "error", code, path, message, hint)
 
     def refuse(self, code: str, path: KeyPath, message: str, hint: str = "") -> None:
         """An error that makes a value unusable, so that nothing more is said about it."""

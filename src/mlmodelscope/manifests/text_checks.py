@@ -1,13 +1,11 @@
 """Mistakes in how text is tokenized and how embeddings are pooled."""
 
-from collections.abc import Iterable
-
 from mlmodelscope.manifests import urls
 from mlmodelscope.manifests.documents import Hooks
 from mlmodelscope.manifests.model import Manifest
-from mlmodelscope.manifests.node import Node
 from mlmodelscope.manifests.report import KeyPath, Report
 from mlmodelscope.manifests.tree import Scalar
+from mlmodelscope.manifests.unused_keys import refuse_unused, set_keys
 
 _TOKENIZER: KeyPath = ("model", "tokenizer_path")
 _INPUT: KeyPath = ("inputs", 0, "parameters")
@@ -29,22 +27,8 @@ def check_text(manifest: Manifest, hooks: Hooks, report: Report) -> None:
     elif not report.has_refused_within("model"):
         _check_without_tokenizer(manifest, hooks, report)
     for index, output in enumerate(manifest.outputs):
-        if output.type == "embedding" or _is_set(output.parameters, _EMBEDDING_KEYS):
+        if output.type == "embedding" or set_keys(output.parameters, _EMBEDDING_KEYS):
             _check_embedding(index, manifest, hooks, report)
-
-
-def _is_set(node: Node, keys: Iterable[str]) -> list[str]:
-    stated = node.model_fields_set
-    return [
-        key for key in keys if key in stated and getattr(node, key) != type(node).model_fields[key].default
-    ]
-
-
-def _refuse_unused(node: Node, keys: Iterable[str], path: KeyPath, hint: str, report: Report) -> None:
-    for key in _is_set(node, keys):
-        report.error(
-            "UNUSED_KEY", (*path, key), f"`{report.spelling((*path, key))}` would not be applied", hint
-        )
 
 
 def _is_dropped(step: str, manifest: Manifest, hooks: Hooks) -> bool:
@@ -55,9 +39,9 @@ def _is_dropped(step: str, manifest: Manifest, hooks: Hooks) -> bool:
 def _check_without_tokenizer(manifest: Manifest, hooks: Hooks, report: Report) -> None:
     hint = "it needs `type: text`, and a tokenizer.json as `tokenizer_path` under `model`"
     for index, entry in enumerate(manifest.inputs):
-        _refuse_unused(entry.parameters, _TOKENIZER_KEYS, ("inputs", index, "parameters"), hint, report)
+        refuse_unused(entry.parameters, _TOKENIZER_KEYS, ("inputs", index, "parameters"), hint, report)
     first = manifest.inputs[0]
-    is_explained = first.parameters.element_type == "string" or _is_set(first.parameters, _TOKENIZER_KEYS)
+    is_explained = first.parameters.element_type == "string" or set_keys(first.parameters, _TOKENIZER_KEYS)
     if first.type == "text" and hooks.names.isdisjoint(_INPUT_HOOKS) and not (is_explained or manifest.hooks):
         hint = "set `tokenizer_path` under `model`, or `element_type: string` if the graph takes strings"
         report.warning("NO_TOKENIZER", ("inputs", 0, "type"), "nothing turns the text into tokens", hint)
@@ -100,32 +84,32 @@ def _check_text_input(manifest: Manifest, report: Report) -> None:
     elif parameters.max_tokens > _MAX_TOKENS:
         message = f"`{report.spelling((*_INPUT, 'max_tokens'))}` is above the limit of {_MAX_TOKENS:,}"
         report.error("BAD_VALUE", (*_INPUT, "max_tokens"), message, hint)
-    _refuse_unused(parameters, _IMAGE_KEYS, _INPUT, "remove it; `max_tokens` sets a text's size", report)
+    refuse_unused(parameters, _IMAGE_KEYS, _INPUT, "remove it; `max_tokens` sets a text's size", report)
     if parameters.element_type in ("string", "bool"):
         message = f"a tensor of {parameters.element_type} cannot hold token ids"
         report.error("BAD_VALUE", (*_INPUT, "element_type"), message, "remove it, to use the graph's type")
     seen: dict[str, str] = {}
-    for key in _is_set(parameters, _LAYER_KEYS):
+    for key in set_keys(parameters, _LAYER_KEYS):
         if (first := seen.setdefault(getattr(parameters, key), key)) != key:
             message = f"`{key}` and `{first}` name one input"
             report.error("CONFLICTING_KEY", (*_INPUT, key), message, "give each its own")
     _, written = report.written.get((*_INPUT, "prefix"), (None, None))
     if parameters.prefix and isinstance(written, Scalar) and written.text != f"{parameters.prefix} ":
         hint = f'write "{parameters.prefix} " if that is meant; a `before_preprocess` hook can add any text'
-        report.warning("PREFIX_SPACE", (*_INPUT, "prefix"), "one space is put after the prefix", hint)
+        report.error("PREFIX_SPACE", (*_INPUT, "prefix"), "one space is put after the prefix", hint)
 
 
 def _check_embedding(index: int, manifest: Manifest, hooks: Hooks, report: Report) -> None:
     output, path = manifest.outputs[index], ("outputs", index, "parameters")
-    keys = _is_set(output.parameters, _EMBEDDING_KEYS)
+    keys = set_keys(output.parameters, _EMBEDDING_KEYS)
     if report.is_refused(("outputs", index, "type")):
         return
     if index:
-        _refuse_unused(output.parameters, keys, path, "only the first output is decoded", report)
+        refuse_unused(output.parameters, keys, path, "only the first output is decoded", report)
     elif output.type != "embedding":
-        _refuse_unused(output.parameters, keys, path, "it needs `type: embedding`", report)
+        refuse_unused(output.parameters, keys, path, "it needs `type: embedding`", report)
     elif hooks.automatic_postprocess:
-        _refuse_unused(
+        refuse_unused(
             output.parameters, _SCORE_KEYS, path, "an embedding is read from `output_layer`", report
         )
     elif keys and _is_dropped("postprocess", manifest, hooks):
@@ -135,4 +119,4 @@ def _check_embedding(index: int, manifest: Manifest, hooks: Hooks, report: Repor
         report.error("DROPPED_STEP", (*path, keys[0]), message, "write `postprocess: auto` to keep it")
     else:
         hint = "`postprocess` replaces it; `after_postprocess` gets the finished embeddings"
-        _refuse_unused(output.parameters, keys, path, hint, report)
+        refuse_unused(output.parameters, keys, path, hint, report)
