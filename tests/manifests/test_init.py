@@ -7,6 +7,7 @@ import pytest
 import yaml
 from PIL import Image
 from support.models import DOUBLE, write_graph
+from support.texts import IDS_AND_MASK, TOKEN_VECTORS, VECTORS, tokenizer
 
 from mlmodelscope.api.authoring import init, validate
 from mlmodelscope.errors import ModelscopeError
@@ -98,6 +99,7 @@ def test_a_tensor_model_with_external_data_needs_nothing_filled_in(cli, tmp_path
     [
         ("double.onnx", {"preset": "imagenet"}, "PRESET_MISMATCH"),
         ("double.onnx", {"labels": "absent.txt"}, "UNREADABLE_INPUT"),
+        ("double.onnx", {"tokenizer": __file__}, "BAD_TOKENIZER"),
         ("absent.onnx", {}, "UNREADABLE_INPUT"),
         ("notes.txt", {}, "UNSUPPORTED_FORMAT"),
         ("junk.onnx", {}, "MODEL_LOAD_FAILED"),
@@ -110,3 +112,63 @@ def test_what_cannot_be_drafted_is_named_and_writes_nothing(tmp_path, name, opti
         init(tmp_path / name, output=tmp_path / "m.yml", **options)
     assert raised.value.code == code
     assert not (tmp_path / "m.yml").exists()
+
+
+SUMS = f"({IDS_AND_MASK}) => (float[n, 2] y) {{ {VECTORS} y = ReduceSum<axes = [1], keepdims = 0>(vectors) }}"
+STEPS = [{"type": f"sentence_transformers.models.{name}"} for name in ("Transformer", "Pooling", "Normalize")]
+ENCODER = {
+    "modules.json": STEPS,
+    "1_Pooling/config.json": {"pooling_mode_mean_tokens": False, "pooling_mode_max_tokens": True},
+    "sentence_bert_config.json": {"max_seq_length": 8},
+    "tokenizer_config.json": {"model_max_length": 512},
+}
+CONFIG = {"architectures": ["BertForSequenceClassification"], "id2label": {"0": "ids", "1": "count"}}
+CLASSIFIER = {"config.json": CONFIG, "tokenizer_config.json": {"model_max_length": 8}}
+
+
+def draft_from_hub_folder(folder, graph, files):
+    for name, content in ({"tokenizer.json": tokenizer(), "onnx/model.onnx": None} | files).items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(content))
+    write_graph(folder / "onnx/model.onnx", graph)
+    return yaml.safe_load(init(folder / "onnx/model.onnx", output=folder / "m.yml"))
+
+
+def test_an_encoder_is_pooled_as_its_own_files_say(cli, tmp_path):
+    draft = draft_from_hub_folder(tmp_path, TOKEN_VECTORS, ENCODER)
+    result = json.loads(cli("predict", tmp_path / "m.yml", "--text", "good film", "--json").stdout)["result"]
+    assert result["embedding"] == pytest.approx(np.array([6, 1]) / 37**0.5)
+    assert draft["inputs"][0]["parameters"]["max_tokens"] == 8
+
+
+def test_a_text_classifier_gets_its_configs_labels_and_softmax(cli, tmp_path):
+    draft_from_hub_folder(tmp_path, SUMS, CLASSIFIER)
+    best = json.loads(cli("predict", tmp_path / "m.yml", "--text", "good", "--json").stdout)["result"][0]
+    assert (best["label"], best["probability"]) == ("ids", pytest.approx(1 / (1 + np.exp(3 - 7))))
+
+
+@pytest.mark.parametrize(
+    ("graph", "files", "asked"),
+    [
+        (
+            TOKEN_VECTORS,
+            {"tokenizer_config.json": {"model_max_length": 10**30}},
+            "max_tokens type pooling normalize",
+        ),
+        (
+            TOKEN_VECTORS,
+            ENCODER | {"modules.json": [*STEPS[:2], {"type": "Dense"}]},
+            "type pooling normalize",
+        ),
+        (
+            SUMS,
+            CLASSIFIER | {"config.json": CONFIG | {"problem_type": "regression"}},
+            "type probabilities_transform",
+        ),
+        (SUMS.replace("[n, l]", "[n, 16]"), {"config.json": CONFIG}, ""),
+    ],
+    ids=["bare", "dense", "regression", "fixed"],
+)
+def test_what_no_file_states_about_a_text_model_is_asked(tmp_path, graph, files, asked):
+    draft_from_hub_folder(tmp_path, graph, files)
+    assert [each.message.split("`")[1] for each in errors(tmp_path / "m.yml")] == asked.split()

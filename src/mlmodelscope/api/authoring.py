@@ -93,6 +93,7 @@ def init(
     *,
     preset: Literal["imagenet"] | None = None,
     labels: PathLike | None = None,
+    tokenizer: PathLike | None = None,
     output: PathLike | None = None,
     trust_code: bool = False,
     settings: Settings | None = None,
@@ -103,22 +104,46 @@ def init(
     With `output` it is also written there, and its paths start at that folder. An existing file is
     never replaced. Without `output`, paths stay as they are given.
 
+    A graph that takes tokens gets `tokenizer`, or else the tokenizer.json beside it. What the Hugging Face
+    files beside that state is written with its source.
+
     The file is loaded on this machine, so a format that can execute needs `trust_code` or a trusted path.
     """
     from mlmodelscope.api.drafting import Draft
     from mlmodelscope.api.graphs import describe_graph, gives_probabilities
+    from mlmodelscope.api.image_drafting import ImageDraft, check_preset_fits, takes_image
+    from mlmodelscope.api.text_drafting import TextDraft, takes_tokens, tokenizer_beside
+    from mlmodelscope.predictor.labels import read_labels
 
     target = Path(output) if output else None
     if target and os.path.lexists(target):
         hint = "Remove it, or choose another name."
         raise InputError("this file already exists", code="FILE_EXISTS", place=str(target), hint=hint)
-    if labels and not Path(labels).is_file():
-        raise InputError("there is no such file", code="UNREADABLE_INPUT", place=str(labels))
+    if preset and tokenizer:
+        raise InputError("the preset is for images, and a tokenizer for text", hint="Give one of the two.")
+    label_file, tokenizer_file = _existing(labels), _existing(tokenizer)
+    if label_file:
+        read_labels(label_file)
     settings = settings or Settings.from_environment()
     graph = describe_graph(Path(file), settings, reporter, trust_code=trust_code)
-    probe = partial(gives_probabilities, graph, settings)
-    text = Draft(graph, preset, Path(labels) if labels else None, target, probe).text()
+    draft: Draft
+    if preset:
+        check_preset_fits(graph, preset)
+        draft = ImageDraft(graph, label_file, target)
+        draft.apply_preset(partial(gives_probabilities, graph, settings))
+    elif tokenizer_file or takes_tokens(graph):
+        draft = TextDraft(graph, label_file, target, tokenizer_file or tokenizer_beside(graph.file.graph))
+    else:
+        draft = (ImageDraft if takes_image(graph) else Draft)(graph, label_file, target)
+    text = draft.text()
     if target:
+        target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("x", encoding="utf-8") as stream:
             stream.write(text)
     return text
+
+
+def _existing(path: PathLike | None) -> Path | None:
+    if path and not Path(path).is_file():
+        raise InputError("there is no such file", code="UNREADABLE_INPUT", place=str(path))
+    return Path(path) if path else None

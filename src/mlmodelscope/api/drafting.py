@@ -4,43 +4,18 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import ClassVar, NamedTuple, get_args
 
 from mlmodelscope.api.graphs import GraphDescription
-from mlmodelscope.errors import InputError, ModelError
 from mlmodelscope.manifests.binding import PLACEHOLDER
 from mlmodelscope.manifests.inputs import ElementType
 from mlmodelscope.manifests.onnx_file import FileFacts, read_onnx_facts
 from mlmodelscope.manifests.outputs import DECODED_TYPES
-from mlmodelscope.predictor.labels import read_labels
-from mlmodelscope.predictor.signature import Axis, TensorInfo
+from mlmodelscope.predictor.signature import TensorInfo
 
-_FACT_READERS: dict[str, Callable[[Path], FileFacts]] = {".onnx": read_onnx_facts}
-
-_IMAGENET_SIDE = 224
-_IMAGENET_CROP_RATIO = 0.875
-_IMAGENET = {
-    "color_mode": "RGB",
-    "resize": "center_crop",
-    "pixel_range": "0-1",
-    "mean": "[0.485, 0.456, 0.406]",
-    "scale": "[0.229, 0.224, 0.225]",
-    "type": "classification",
-    "probabilities_transform": "softmax",
-}
-_QUESTIONS = {
-    "layout": "CHW or HWC",
-    "color_mode": "RGB or BGR",
-    "resize": "stretch, center_crop (add shorter_side) or letterbox",
-    "pixel_range": "0-255 or 0-1: the units of mean and scale",
-    "mean": "subtracted from each pixel, in R, G, B order; 0 for none",
-    "scale": "divides each pixel after that; 1 for none",
-    "type": f"{', '.join(DECODED_TYPES[:-1])} or {DECODED_TYPES[-1]}",
-    "probabilities_transform": "softmax or sigmoid if the outputs are logits, otherwise none",
-}
 _LOAD_HOOK = f"""\
 requirements: [{{requirement}}]  # add the packages that define the model's class
 load: |
@@ -63,30 +38,26 @@ _LOAD_PICKLE = _LOAD_HOOK.format(
 )
 
 
+class Stated(NamedTuple):
+    value: str | int
+    source: str
+
+
 class Draft:
-    def __init__(
-        self,
-        graph: GraphDescription,
-        preset: str | None,
-        labels: Path | None,
-        target: Path | None,
-        gives_probabilities: Callable[[Sequence[int]], bool],
-    ) -> None:
-        file = graph.file.graph
-        reader = _FACT_READERS.get(file.suffix.lower())
-        self._file, self._graph, self._labels, self._target = file, graph, labels, target
-        self._facts = reader(file) if reader else FileFacts()
-        self._is_unlisted = len(graph.inputs) == 1 and not (graph.inputs[0].dtype or graph.inputs[0].shape)
-        inputs = [_usual_image(graph.inputs[0])] if self._is_unlisted else map(_as_callers_give, graph.inputs)
-        self._graph = graph = replace(graph, inputs=tuple(inputs))
-        self._layouts = _image_layouts(graph.inputs[0]) if len(graph.inputs) == 1 else {}
-        self._answers = dict(_IMAGENET) if preset else {}
-        if preset:
-            self._check_preset_fits(preset)
-        if preset and not reader and not graph.file.needs_load_hook:
-            self._look_for_softmax(gives_probabilities)
-        if labels:
-            read_labels(labels)
+    """For a graph that takes tensors."""
+
+    _questions: ClassVar[dict[str, str]] = {
+        "type": f"{', '.join(DECODED_TYPES[:-1])} or {DECODED_TYPES[-1]}",
+        "probabilities_transform": "softmax or sigmoid for a classifier's logits, otherwise none",
+    }
+
+    def __init__(self, graph: GraphDescription, labels: Path | None, target: Path | None) -> None:
+        self._file, self._graph, self._labels, self._target = graph.file.graph, graph, labels, target
+        self._has_readable_nodes = self._file.suffix.lower() == ".onnx"
+        self._facts = read_onnx_facts(self._file) if self._has_readable_nodes else FileFacts()
+        self._answers: dict[str, Stated] = {}
+        self._decoded = 0
+        """The position of the output that is listed first."""
 
     def text(self) -> str:
         stem = Path(os.path.abspath(self._file)).stem.removesuffix("-symbol")  # noqa: PTH100 - it may be `.`
@@ -111,81 +82,50 @@ class Draft:
         ]
         return "\n".join(lines) + "\n"
 
-    def _check_preset_fits(self, preset: str) -> None:
-        inputs, outputs = self._graph.inputs, self._graph.outputs
-        takes_photo = any(axes[0] == 3 for axes in self._layouts.values())
-        if preset != "imagenet":
-            raise InputError(f"{preset!r} is not a preset", hint="The only one is imagenet.")
-        if not (takes_photo and _is_float(inputs[0]) and outputs and _may_be_scores(outputs[0])):
-            raise InputError(
-                "the imagenet preset needs one three-channel float image in, and class scores out; "
-                f"this graph takes {', '.join(map(str, inputs))} and gives {', '.join(map(str, outputs))}",
-                code="PRESET_MISMATCH",
-                place=str(self._file),
-                hint="Run it without --preset, and fill in the draft.",
-            )
-
-    def _look_for_softmax(self, gives_probabilities: Callable[[Sequence[int]], bool]) -> None:
-        """A second one would flatten every probability. If the graph does not run, the author is asked."""
-        axes = (self._graph.inputs[0].shape or ())[1:]
-        try:
-            if gives_probabilities([axis if isinstance(axis, int) else _IMAGENET_SIDE for axis in axes]):
-                self._facts.probabilities[self._graph.outputs[0].name] = "probabilities"
-        except (ModelError, InputError):
-            del self._answers["probabilities_transform"]
-
     def _ask(self, key: str) -> str:
-        if key in self._answers:
-            return f"{key}: {self._answers[key]}  # from the preset"
-        return f"{key}: {PLACEHOLDER}  # {_QUESTIONS[key]}"
+        if stated := self._answers.get(key):
+            return f"{key}: {stated.value}  # from {stated.source}"
+        return f"{key}: {PLACEHOLDER}  # {self._questions[key]}"
 
     def _inputs(self) -> Iterator[str]:
         for position, info in enumerate(self._graph.inputs):
-            kind = "image  # its shape is an image's; write raw to pass tensors" if self._layouts else "raw"
-            if self._is_unlisted:
-                kind = "image  # the file does not say; for tensors, write raw and keep only input_layer"
-            parameters = [_layer("input_layer", position, self._graph.inputs), *_element_type(info)]
-            parameters += self._image_parameters(info) if self._layouts else _dimensions(info)
-            yield from _entry(f"type: {kind}", parameters)
+            yield from entry_lines("type: raw", [*self._input_lines(position), *_dimensions(info)])
 
-    def _image_parameters(self, info: TensorInfo) -> Iterator[str]:
-        channels: Axis = None
-        sides: list[Axis] = [None, None]
-        if len(self._layouts) == 1:
-            ((layout, (channels, *sides)),) = self._layouts.items()
-            yield f"layout: {layout}"
-        else:
-            yield self._ask("layout")
-        free = _IMAGENET_SIDE if self._answers and channels else PLACEHOLDER
-        height, width = (side if isinstance(side, int) else free for side in sides)
-        yield f"dimensions: [{channels or PLACEHOLDER}, {height}, {width}]  # channels, height, width"
-        if channels != 1:
-            yield self._ask("color_mode")
-        yield self._ask("resize")
-        if self._answers and isinstance(height, int) and isinstance(width, int):
-            yield f"shorter_side: {round(max(height, width) / _IMAGENET_CROP_RATIO)}  # from the preset"
-        if _is_float(info):
-            yield from map(self._ask, ("pixel_range", "mean", "scale"))
+    def _input_lines(self, position: int) -> list[str]:
+        inputs = self._graph.inputs
+        return [
+            layer_line("input_layer", position, inputs),
+            *_element_type(as_callers_give(inputs[position])),
+        ]
 
     def _outputs(self) -> Iterator[str]:
-        for position, info in enumerate(self._graph.outputs):
-            has_scores = position == 0 and _may_be_scores(info)
-            parameters = [_layer("output_layer", position, self._graph.outputs)]
-            parameters += [*_element_type(info), *_dimensions(info)]
-            if has_scores and (last_step := self._facts.probabilities.get(info.name)):
-                parameters.append(f"probabilities_transform: none  # the graph already ends in {last_step}")
-            elif has_scores:
-                parameters.append(self._ask("probabilities_transform"))
-            may_need_decoding = has_scores or (position == 0 and self._layouts)
-            yield from _entry(self._ask("type") if may_need_decoding else "type: raw", parameters)
+        outputs = self._graph.outputs
+        for position in sorted(range(len(outputs)), key=lambda position: position != self._decoded):
+            type_line, decoding = self._decoding() if position == self._decoded else ("type: raw", [])
+            info, layer = outputs[position], layer_line("output_layer", position, outputs)
+            yield from entry_lines(type_line, [layer, *_element_type(info), *_dimensions(info), *decoding])
+
+    def _decoding(self) -> tuple[str, list[str]]:
+        """The decoded output's type, and the parameters that go with it."""
+        info = self._graph.outputs[self._decoded]
+        if not may_be_scores(info):
+            return "type: raw", []
+        if last_step := self._facts.probabilities.get(info.name):
+            return self._ask("type"), [
+                f"probabilities_transform: none  # the graph already ends in {last_step}"
+            ]
+        return self._ask("type"), [self._ask("probabilities_transform")]
 
     def _files(self) -> Iterator[str]:
         yield f"  graph_path: {self._path(self._file)}  # a relative path starts at the manifest's folder"
         if self._file.is_file():
-            yield f"  graph_checksum: {_sha256(self._file)}"
+            yield f"  graph_checksum: {sha256_of(self._file)}"
         if weights := self._graph.file.weights:
             yield f"  weights_path: {self._path(weights)}"
-            yield f"  weights_checksum: {_sha256(weights)}"
+            yield f"  weights_checksum: {sha256_of(weights)}"
+        yield from self._further_files()
+
+    def _further_files(self) -> Iterator[str]:
         if self._labels:
             yield f"  features_path: {self._path(self._labels)}"
         else:
@@ -195,7 +135,7 @@ class Draft:
         for name in self._facts.side_files:
             yield f"    - path: {self._path(self._file.parent / name)}"
             yield f"      name: {_scalar(name)}"
-            yield f"      checksum: {_sha256(self._file.parent / name)}"
+            yield f"      checksum: {sha256_of(self._file.parent / name)}"
 
     def _load_hook(self) -> list[str]:
         if not self._graph.file.needs_load_hook:
@@ -210,40 +150,26 @@ class Draft:
         return _scalar(path.as_posix())
 
 
-def _usual_image(info: TensorInfo) -> TensorInfo:
-    """PyTorch and MXNet do not list shapes. Their image models take floats with the channels first."""
-    return TensorInfo(info.name, "float32", (None, 3, None, None))
-
-
-def _as_callers_give(info: TensorInfo) -> TensorInfo:
+def as_callers_give(info: TensorInfo) -> TensorInfo:
     """A quantised uint8 input usually takes pixels as they are. Any other stands for real numbers."""
     return replace(info, dtype="float32") if info.quantization and info.dtype != "uint8" else info
 
 
-def _image_layouts(info: TensorInfo) -> dict[str, tuple[Axis, ...]]:
-    """Each layout under which a tensor could be a batch of images, with its channels, height and width."""
-    if info.shape is None or len(info.shape) != 4 or not (_is_float(info) or info.dtype == "uint8"):
-        return {}
-    _, first, second, third = info.shape
-    layouts = {"CHW": (first, second, third), "HWC": (third, first, second)}
-    return {name: axes for name, axes in layouts.items() if axes[0] in (1, 3)}
-
-
-def _is_float(info: TensorInfo) -> bool:
+def is_float(info: TensorInfo) -> bool:
     return (info.dtype or "").startswith("float")
 
 
-def _may_be_scores(info: TensorInfo) -> bool:
-    return (info.dtype is None or _is_float(info)) and (
+def may_be_scores(info: TensorInfo) -> bool:
+    return (info.dtype is None or is_float(info)) and (
         not info.shape or sum(axis != 1 for axis in info.shape[1:]) <= 1
     )
 
 
-def _entry(type_line: str, parameters: list[str]) -> list[str]:
+def entry_lines(type_line: str, parameters: list[str]) -> list[str]:
     return [f"  - {type_line}", "    parameters:", *(f"      {line}" for line in parameters)]
 
 
-def _layer(key: str, position: int, infos: tuple[TensorInfo, ...]) -> str:
+def layer_line(key: str, position: int, infos: tuple[TensorInfo, ...]) -> str:
     name = infos[position].name
     reads_as_position = name.isdecimal() and int(name) < len(infos)
     return f"{key}: {position if reads_as_position else _scalar(name)}"
@@ -258,7 +184,7 @@ def _dimensions(info: TensorInfo) -> list[str]:
     return [f"dimensions: {sizes}"] if sizes else []
 
 
-def _sha256(path: Path) -> str:
+def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
