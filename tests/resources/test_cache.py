@@ -9,7 +9,18 @@ from datetime import timedelta
 import numpy as np
 import onnx
 import pytest
-from support.fetching import fetched, files_in, kept_files, md5, refusal, resources_of, sha256, write_manifest
+from support.fetching import (
+    MIB,
+    fetched,
+    files_in,
+    kept_files,
+    md5,
+    noise,
+    refusal,
+    resources_of,
+    sha256,
+    write_manifest,
+)
 
 from mlmodelscope.api.fetching import fetch, list_cache, prune_cache, verify_cache
 from mlmodelscope.errors import SetupError
@@ -33,17 +44,18 @@ def overwrite(path, data):
 
 
 def test_a_warm_pinned_fetch_asks_nobody_hashes_nothing_and_imports_no_client(nginx, settings, tmp_path):
+    graph, weights = noise(MIB), noise(MIB, seed=1)
     manifest = write_manifest(
         tmp_path,
-        graph_path=nginx.put("a.pb", b"graph"),
-        graph_checksum=md5(b"graph"),
-        weights_path=nginx.put("b.pb", b"weights"),
-        weights_checksum=sha256(b"weights"),
+        graph_path=nginx.put("a.pb", graph),
+        graph_checksum=md5(graph),
+        weights_path=nginx.put("b.pb", weights),
+        weights_checksum=sha256(weights),
     )
     fetch(manifest, settings=settings).close()
     program = (
         "import hashlib, sys; from mlmodelscope.api.fetching import fetch; del hashlib.file_digest; "
-        "fetch(sys.argv[1]).close(); print({'requests', 'boto3', 'huggingface_hub'} & set(sys.modules))"
+        "fetch(sys.argv[1]).close(); print({'urllib3', 'botocore', 'huggingface_hub'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program, manifest], text=True) == "set()\n"
     assert len(nginx.requests()) == 2
@@ -59,6 +71,13 @@ def test_a_lock_finds_what_was_fetched_unpinned_even_after_the_source_moved_on(n
     assert nginx.requests() == asked
 
 
+@pytest.fixture(params=["tiny", "stamped"])
+def either_size(request, monkeypatch):
+    if request.param == "stamped":
+        monkeypatch.setattr(blobs, "TINY_FILE_SIZE", 0)
+
+
+@pytest.mark.usefixtures("either_size")
 @pytest.mark.parametrize("damage", [b"", b"weigh", b"WEIGHTS"])
 def test_only_the_damaged_entry_is_fetched_again(nginx, settings, damage):
     model = {"weights_path": nginx.put("b.pb", b"graph"), "weights_checksum": md5(b"graph")}
@@ -72,6 +91,7 @@ def test_only_the_damaged_entry_is_fetched_again(nginx, settings, damage):
 
 
 @pytest.mark.parametrize("garbage", [b"", b"\xff{", b"[]", b'{"files": 1}'])
+@pytest.mark.usefixtures("either_size")
 def test_damaged_records_are_made_again(nginx, settings, garbage):
     url = nginx.put("a.pb", b"one")
     fetched(settings, url, md5(b"one"))
@@ -82,6 +102,7 @@ def test_damaged_records_are_made_again(nginx, settings, garbage):
     assert fetched(settings, url, md5(b"one")) == b"one"
 
 
+@pytest.mark.usefixtures("either_size")
 def test_a_runtime_cannot_damage_the_cache(nginx, settings, monkeypatch):
     monkeypatch.setattr(blobs, "LARGE_FILE_SIZE", 5)
     resources = resources_of(graph_path=nginx.put("a.pb", b"graph"), weights_path=nginx.put("b.pb", b"b"))
@@ -97,11 +118,36 @@ def test_a_runtime_cannot_damage_the_cache(nginx, settings, monkeypatch):
 def test_fetching_alone_does_not_copy_large_files(nginx, settings, monkeypatch):
     monkeypatch.setattr(blobs, "LARGE_FILE_SIZE", 5)
     resources = resources_of(graph_path=nginx.put("a.pb", b"graph"))
-    with fetch_model(resources, settings, to_run=False) as folder:
+    with fetch_model(resources, settings, reader="user") as folder:
         assert folder.files[0].path.samefile(blob_of(settings, b"graph"))
         overwrite(folder.files[0].path, b"GRAPH")
-    with fetch_model(resources, settings, to_run=False) as folder:
+    with fetch_model(resources, settings, reader="user") as folder:
         assert folder.files[0].path.read_bytes() == b"graph"
+
+
+@pytest.mark.parametrize(("first", "second"), [("framework", "user"), ("user", "framework")])
+def test_a_model_without_hooks_takes_its_size_once_and_no_edit_reaches_it(
+    nginx, settings, monkeypatch, first, second
+):
+    monkeypatch.setattr(blobs, "LARGE_FILE_SIZE", 5)
+    resources, files = resources_of(graph_path=nginx.put("a.pb", b"graph")), {}
+    for reader in ("product", "hooks", first, second):
+        with fetch_model(resources, settings, reader=reader) as folder:
+            files[reader] = folder.files[0].path
+    assert {r for r, path in files.items() if path.samefile(blob_of(settings, b"graph"))} == {
+        "product",
+        first,
+    }
+    overwrite(files["user"], b"GRAPH")
+    assert files["framework"].read_bytes() == files["hooks"].read_bytes() == b"graph"
+
+
+def test_a_small_file_leaves_only_its_blob_its_copy_a_record_and_a_lock(nginx, settings):
+    files = [{"path": nginx.put(str(n), b"%d" % n), "checksum": sha256(b"%d" % n)} for n in range(200)]
+    with fetch_model(resources_of(graph_path=files[0]["path"], extra=files[1:]), settings) as folder:
+        assert files_in(folder.path) == {str(n): b"%d" % n for n in range(200)}
+    assert len(nginx.requests()) == 200
+    assert len(list(settings.home.rglob("*"))) < 4 * 200 + 20
 
 
 def test_onnx_finds_its_external_data_in_a_folder_that_anyone_can_read(nginx, settings):
@@ -123,6 +169,7 @@ def test_onnx_finds_its_external_data_in_a_folder_that_anyone_can_read(nginx, se
         }
 
 
+@pytest.mark.usefixtures("either_size")
 def test_a_cache_that_was_copied_to_another_machine_works_offline(nginx, settings, tmp_path):
     url = nginx.put("a.pb", b"one")
     fetched(settings, url, md5(b"one"))
@@ -132,6 +179,7 @@ def test_a_cache_that_was_copied_to_another_machine_works_offline(nginx, setting
 
 def test_a_file_is_hashed_once_more_after_the_first_restart(nginx, settings, monkeypatch):
     url, hashed = nginx.put("a.pb", b"one"), []
+    monkeypatch.setattr(blobs, "TINY_FILE_SIZE", 0)
     monkeypatch.setattr(blobs, "hash_file", lambda path: hashed.append(path) or sha256(path.read_bytes()))
     counts = []
     for boot in ("first", "first", "second", "third"):

@@ -26,7 +26,7 @@ def start_fetch(manifest):
 
 
 def saved_bytes(settings):
-    parts = [Part.resume(path.with_suffix("")) for path in settings.home.glob("cache/partial/*/*.journal")]
+    parts = [Part.resume(path.with_suffix("")) for path in settings.home.glob("cache/partial/*.journal")]
     return sum(sum(part.filled) for part in parts if part)
 
 
@@ -80,7 +80,7 @@ def test_an_interrupt_does_not_wait_for_a_silent_server_and_leaves_nothing(
         tmp_path, graph_path=scripted.put("a", b"graph"), weights_path=scripted.put("b", b"weights")
     )
     with start_fetch(manifest) as fetch:
-        wait_until(lambda: len(kept_files(settings)) == 4, "both files to be under way")
+        wait_until(lambda: len(kept_files(settings)) == 2, "both files to be under way")
         fetch.send_signal(signal.SIGINT)
     assert fetch.returncode == 130
     assert kept_files(settings) == []
@@ -107,7 +107,7 @@ def test_a_part_of_an_older_version_is_not_resumed(scripted, settings):
 @pytest.mark.parametrize("pattern", ["*.journal", "*[!l]"])
 def test_a_damaged_part_is_fetched_afresh(scripted, settings, pattern):
     url = leave_a_part(scripted, settings, sha256(DATA))
-    with next(settings.home.glob(f"cache/partial/*/{pattern}")).open("r+b") as file:
+    with next(settings.home.glob(f"cache/partial/{pattern}")).open("r+b") as file:
         file.write(b"\xff" * 48)
     assert fetched(settings, url, sha256(DATA)) == DATA
 

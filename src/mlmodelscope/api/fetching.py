@@ -54,7 +54,7 @@ def fetch(
         resources = list_resources(
             model if isinstance(model, ModelDocument) else find_model(model, settings, reporter)
         )
-    return fetch_model(resources, settings, reporter, to_run=False)
+    return fetch_model(resources, settings, reporter, reader="user")
 
 
 def list_cache(*, settings: Settings | None = None, reporter: Reporter = SILENT) -> list[CachedModel]:

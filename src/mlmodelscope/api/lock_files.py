@@ -50,4 +50,4 @@ def verify_local_files(resolution: Resolution, settings: Settings, reporter: Rep
     if local and resolution.model.origin.kind == "file":
         from mlmodelscope.resources.model_folder import fetch_model
 
-        fetch_model(local, settings, reporter, to_run=False).close()
+        fetch_model(local, settings, reporter, reader="product").close()

@@ -136,7 +136,7 @@ class _Locker:
         )
 
     def _pin_files(self, resources: Sequence[Resource]) -> tuple[LockedFile, ...]:
-        with fetch_model(resources, self._settings, self._reporter, to_run=False) as folder:
+        with fetch_model(resources, self._settings, self._reporter, reader="product") as folder:
             return tuple(
                 LockedFile(
                     role=resource.role,

@@ -9,8 +9,14 @@ import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Literal
+
+Reader = Literal["hooks", "framework", "user", "product"]
+"""Who gets a folder: a model with hooks, one without, the user, or only a command such as `lock`."""
 
 LARGE_FILE_SIZE = 64 * 1024 * 1024
+TINY_FILE_SIZE = 32 * 1024
+"""Up to this size, hashing a file costs no more than reading a stamp, so it gets none."""
 
 # Any write moves a file's time off this one, however coarse the file system's clock.
 _SEALED_TIME = (946_684_800, 946_684_800)
@@ -53,6 +59,8 @@ class Blobs:
             status = path.lstat()
             if not stat.S_ISREG(status.st_mode):
                 return False
+            if status.st_size <= TINY_FILE_SIZE and _is_sealed(status):
+                return hash_file(path) == sha256
             stamp = self._stamp_path(sha256, status)
             with suppress(FileNotFoundError):
                 if not rehash and stamp.read_bytes() in (_stamp(status, ""), _stamp(status, boot_id())):
@@ -67,22 +75,37 @@ class Blobs:
 
     def adopt(self, source: Path, sha256: str) -> None:
         """Moves a verified file in."""
-        if self.has(sha256):
-            return
-        source.replace(self.path(sha256))
-        self._seal(self.path(sha256), sha256, flush=False)
+        path = self.path(sha256)
+        if not self.is_intact(path, sha256):
+            source.replace(path)
+            self._seal(path, sha256, flush=False)
 
     def is_large(self, sha256: str) -> bool:
         return self.path(sha256).stat().st_size >= LARGE_FILE_SIZE
 
-    def place(self, sha256: str, target: Path, *, link_large: bool) -> None:
+    def place(self, sha256: str, target: Path, reader: Reader) -> None:
         """Makes a real file at `target`, which must not exist."""
-        source, is_large = self.path(sha256), self.is_large(sha256)
-        if not (link_large and is_large and _link(source, target)):
+        source = self.path(sha256)
+        is_large = source.stat().st_size >= LARGE_FILE_SIZE
+        if not (is_large and self._lend(sha256, reader) and _link(source, target)):
             target.touch(exist_ok=False)
             if not (is_large and _clone(source, target)):
                 shutil.copyfile(source, target)
         self._seal(target, sha256, flush=False)
+
+    def _lend(self, sha256: str, reader: Reader) -> bool:
+        """Whether this reader may have a hard link, through which a write would reach the blob.
+
+        Of a framework and the user only the first to ask may, so that no edit reaches a running model.
+        """
+        if reader in ("hooks", "product"):
+            return reader == "product"
+        claim = self.stamps / f"{sha256}-{reader}"
+        rival = self.stamps / f"{sha256}-{'framework' if reader == 'user' else 'user'}"
+        if rival.exists():
+            return False
+        claim.touch()
+        return not rival.exists()
 
     def restamp(self, path: Path, sha256: str) -> None:
         """For an intact file that we have just renamed."""
@@ -93,10 +116,12 @@ class Blobs:
         try:
             status = os.fstat(descriptor)
             # Each change moves the change time, and so voids the stamp that another process is reading.
-            if (stat.S_IMODE(status.st_mode), status.st_mtime) != (_READ_ONLY, _SEALED_TIME[1]):
+            if not _is_sealed(status):
                 os.fchmod(descriptor, _READ_ONLY)
                 os.utime(descriptor, _SEALED_TIME)
                 status = os.fstat(descriptor)
+            if status.st_size <= TINY_FILE_SIZE:
+                return
             boot = "" if flush else boot_id()
             if not boot:
                 os.fsync(descriptor)
@@ -106,6 +131,10 @@ class Blobs:
 
     def _stamp_path(self, sha256: str, status: os.stat_result) -> Path:
         return self.stamps / f"{sha256}-{status.st_ino}"
+
+
+def _is_sealed(status: os.stat_result) -> bool:
+    return (stat.S_IMODE(status.st_mode), status.st_mtime) == (_READ_ONLY, _SEALED_TIME[1])
 
 
 def _stamp(status: os.stat_result, boot: str) -> bytes:

@@ -46,7 +46,7 @@ class Cache:
         return Content(**record) if record else None
 
     def remember(self, key: str, content: Content) -> None:
-        self.write_record(self.sources / key, vars(content))
+        self.write_record(self.sources / key, content.to_json())
 
     def holds(self, content: Content) -> bool:
         return all(map(self.blobs.has, set(content.stored.values())))

@@ -29,17 +29,16 @@ def is_md5(checksum: str) -> bool:
 def files_of(resource: Resource, content: Content) -> Tree:
     if content.members is None:
         return content.files
-    return subtree(content.members, member_path(resource, content.members))
+    return subtree(content.members, member_path(resource, content))
 
 
-def member_path(resource: Resource, members: Tree) -> str:
+def member_path(resource: Resource, content: Content) -> str:
     """Where the resource is in its archive, which often wraps everything in one folder."""
-    tops = {name.partition("/")[0] for name in members}
-    wrapper = tops.pop() if len(tops) == 1 else ""
+    members, wrapper = content.stored, content.wrapper
     if not resource.member:
         return next(iter(members)) if len(members) == 1 else wrapper
     for path in (resource.member, f"{wrapper}/{resource.member}"):
-        if subtree(members, path):
+        if path in members or path in content.member_folders:
             return path
     if list(members) == [""]:
         return ""
@@ -93,10 +92,11 @@ def _mismatch(resource: Resource, expected: str, actual: str, of_archive: str | 
 def refuse_stand_ins(files: Tree, resource: Resource, path_of: PathOf, *, from_web: bool) -> None:
     """A login page or a Git LFS pointer arrives without any error, in place of the real file."""
     for name, sha256 in files.items():
-        if not path_of(sha256).exists():
+        try:
+            with path_of(sha256).open("rb") as file:
+                start = file.read(1024)
+        except FileNotFoundError:
             continue
-        with path_of(sha256).open("rb") as file:
-            start = file.read(1024)
         if LFS_POINTER.match(start):
             raise FetchError(
                 f"{name or resource.name} is a Git LFS pointer, not the file itself",

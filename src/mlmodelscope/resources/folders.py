@@ -3,12 +3,13 @@
 import os
 import shutil
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from mlmodelscope.errors import FetchError
 from mlmodelscope.manifests.resources import GOLDENS_FOLDER
+from mlmodelscope.resources.blobs import Reader
 from mlmodelscope.resources.cache import Cache
-from mlmodelscope.resources.content import Tree
+from mlmodelscope.resources.content import Tree, folders_of
 
 _WORLD_READABLE = 0o755
 
@@ -21,25 +22,25 @@ def record_path(folder: Path) -> Path:
     return folder.with_suffix(".json")
 
 
-def ensure_folder(folder: Path, tree: Tree, cache: Cache, *, link_large: bool) -> None:
+def ensure_folder(folder: Path, tree: Tree, cache: Cache, reader: Reader) -> None:
     """Builds the folder, or mends it file by file, since a running model may have it open."""
     draft = cache.partial / f"folder-{folder.name}"
     shutil.rmtree(draft, ignore_errors=True)
     try:
         if folder.is_dir():
-            _mend(folder, tree, draft, cache, link_large)
+            _mend(folder, tree, draft, cache, reader)
         else:
-            _build(draft, tree, cache, link_large)
+            _build(draft, tree, cache, reader)
             draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _build(folder: Path, tree: Tree, cache: Cache, link_large: bool) -> None:
+def _build(folder: Path, tree: Tree, cache: Cache, reader: Reader) -> None:
     try:
         _make_folders(folder, tree)
         for name, sha256 in tree.items():
-            cache.blobs.place(sha256, folder / name, link_large=link_large)
+            cache.blobs.place(sha256, folder / name, reader)
     except FileExistsError as error:
         name = os.path.relpath(error.filename2 or error.filename, folder)
         raise FetchError(
@@ -48,19 +49,19 @@ def _build(folder: Path, tree: Tree, cache: Cache, link_large: bool) -> None:
         ) from error
 
 
-def _mend(folder: Path, tree: Tree, draft: Path, cache: Cache, link_large: bool) -> None:
+def _mend(folder: Path, tree: Tree, draft: Path, cache: Cache, reader: Reader) -> None:
     damaged = {
         name: sha256 for name, sha256 in tree.items() if not cache.blobs.is_intact(folder / name, sha256)
     }
     # Whatever a runtime left here could be loaded next time as part of the model.
-    wanted = {name.casefold() for name in (*tree.keys() - damaged.keys(), *_folders_of(tree))}
+    wanted = {name.casefold() for name in (*tree.keys() - damaged.keys(), *folders_of(tree))}
     for path in list(_strays(folder, "", wanted, {name.casefold() for name in damaged})):
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:
             path.unlink()
     if damaged:
-        _build(draft, damaged, cache, link_large)
+        _build(draft, damaged, cache, reader)
         _make_folders(folder, damaged)
         for name, sha256 in damaged.items():
             (draft / name).replace(folder / name)
@@ -81,11 +82,7 @@ def _strays(folder: Path, prefix: str, wanted: set[str], to_replace: set[str]) -
                 yield from _strays(Path(entry), f"{name}/", wanted, to_replace)
 
 
-def _folders_of(tree: Tree) -> set[str]:
-    return {str(parent) for name in tree if "/" in name for parent in PurePosixPath(name).parents}
-
-
 def _make_folders(top: Path, tree: Tree) -> None:
-    for name in ("", *sorted(_folders_of(tree))):
+    for name in ("", *sorted(folders_of(tree))):
         (top / name).mkdir(exist_ok=True)
         (top / name).chmod(_WORLD_READABLE)

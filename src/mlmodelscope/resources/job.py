@@ -1,21 +1,21 @@
-"""The fetching of one URL. Its files wait in a folder of their own until all of them are verified."""
+"""The fetching of one URL. Its files wait outside the blobs until all of them are verified."""
 
 import hashlib
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from mlmodelscope.errors import FetchError
 from mlmodelscope.manifests.urls import public_url
 from mlmodelscope.resources.cache import Cache, disk_full
 from mlmodelscope.resources.content import Content, key_of
+from mlmodelscope.resources.part import discard, journal_of
 from mlmodelscope.resources.run import Run
 
 CHUNK_SIZE = 256 * 1024
-JOURNAL_SUFFIX = ".journal"
 LFS_FOLDER = "lfs"
 
 
@@ -86,7 +86,7 @@ class Job:
         return Written(offer.sha256) if offer.sha256 and self.cache.blobs.has(offer.sha256) else None
 
     def _write(self, path: str, offer: Offer) -> Written:
-        target = self.scratch(key_of(path))
+        target = self.scratch(key_of(path)) if path else self._lone_file
         written = offer.write(target)
         if offer.sha256 and written.sha256 != offer.sha256:
             raise self.error(
@@ -96,6 +96,11 @@ class Job:
             )
         self.staged[written.sha256] = target
         return written
+
+    @cached_property
+    def _lone_file(self) -> Path:
+        """Most URLs give one file, and a folder for it would cost more than a small download does."""
+        return self.stage.with_name(f"{self.stage.name}-file")
 
     def scratch(self, name: str) -> Path:
         self.stage.mkdir(exist_ok=True)
@@ -135,14 +140,22 @@ class Job:
 
     def clear(self) -> None:
         self.staged.clear()
-        shutil.rmtree(self.stage, ignore_errors=True)
+        discard(self._lone_file)
+        if self.stage.exists():
+            shutil.rmtree(self.stage, ignore_errors=True)
 
     def keep_only_resumable(self) -> None:
         with suppress(OSError):
+            _drop_unless_resumable(self._lone_file)
             for path in list(self.stage.iterdir()):
-                if path.name != LFS_FOLDER and not path.with_suffix(JOURNAL_SUFFIX).exists():
-                    path.unlink(missing_ok=True)
+                if path.name != LFS_FOLDER:
+                    _drop_unless_resumable(path)
             self.stage.rmdir()
 
     def error(self, cause: str, code: str, hint: str = "") -> FetchError:
         return FetchError(cause, code=code, place=public_url(self.url), hint=hint)
+
+
+def _drop_unless_resumable(path: Path) -> None:
+    if not journal_of(path).exists():
+        path.unlink(missing_ok=True)

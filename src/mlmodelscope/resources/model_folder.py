@@ -10,6 +10,7 @@ from mlmodelscope.errors import FetchError
 from mlmodelscope.manifests.files import Role
 from mlmodelscope.manifests.resources import GOLDENS_FOLDER, Resource
 from mlmodelscope.progress import SILENT, Reporter
+from mlmodelscope.resources.blobs import Reader
 from mlmodelscope.resources.cache import Cache, open_cache, read_record
 from mlmodelscope.resources.checks import files_of, member_path
 from mlmodelscope.resources.content import Content, Tree, key_of, tree_digest
@@ -57,13 +58,13 @@ class ModelFolder:
 
 
 def fetch_model(
-    resources: Sequence[Resource], settings: Settings, reporter: Reporter = SILENT, *, to_run: bool = True
+    resources: Sequence[Resource],
+    settings: Settings,
+    reporter: Reporter = SILENT,
+    *,
+    reader: Reader = "hooks",
 ) -> ModelFolder:
-    """Fetches and verifies what the cache lacks, and leases a folder that holds every resource.
-
-    The files are copies: a hard link would let a runtime write to the cache, and the ONNX library refuses
-    external data that has one. If `to_run` is false, large files are hard links, which saves the copying.
-    """
+    """Fetches and verifies what the cache lacks, and leases a folder that holds every resource."""
     if all(resource.role == "features" for resource in resources):
         raise FetchError(
             "the manifest names no model file",
@@ -74,16 +75,18 @@ def fetch_model(
         with Run(settings, reporter) as run:
             contents = _obtain(resources, cache, run)
         tree, files = _lay_out(resources, contents)
-        link_large = not to_run and any(map(cache.blobs.is_large, tree.values()))
+        # Only a large file can be a link, so without one all readers may share a folder.
+        if not any(map(cache.blobs.is_large, tree.values())):
+            reader = "hooks"
         # Golden cases are left out of the key, so that recording one does not copy the weights again.
         model = {name: sha256 for name, sha256 in tree.items() if not name.startswith(f"{GOLDENS_FOLDER}/")}
-        folder = cache.folders / key_of(tree_digest(model), link_large)
+        folder = cache.folders / key_of(tree_digest(model), reader)
         with cache.lock(f"folder-{folder.name}") as lock:
             lock.acquire("another process that is laying out the same model", reporter)
             record = {"files": tree, "urls": list(dict.fromkeys(file.url for file in files))}
             if read_record(record_path(folder)) != record:
                 cache.write_record(record_path(folder), record)
-            ensure_folder(folder, tree, cache, link_large=link_large)
+            ensure_folder(folder, tree, cache, reader)
             record_path(folder).touch()
         lease = cache.lock(lease_name(folder))
         lease.acquire("the cache to be listed", shared=True)
@@ -91,14 +94,15 @@ def fetch_model(
 
 
 def _obtain(resources: Sequence[Resource], cache: Cache, run: Run) -> list[Content]:
+    keys = list(map(request_key, resources))
     groups: dict[Hashable, list[Resource]] = {}
-    for resource in resources:
-        groups.setdefault(request_key(resource), []).append(resource)
+    for key, resource in zip(keys, resources, strict=True):
+        groups.setdefault(key, []).append(resource)
     requests = {key: Request(group, cache, run) for key, group in groups.items()}
     contents = {key: content for key, request in requests.items() if (content := request.pinned())}
     lacking = [key for key in requests if key not in contents]
     contents.update(zip(lacking, run.all([requests[key].obtain for key in lacking]), strict=True))
-    return [contents[request_key(resource)] for resource in resources]
+    return [contents[key] for key in keys]
 
 
 def _lay_out(resources: Sequence[Resource], contents: Sequence[Content]) -> tuple[Tree, list[ModelFile]]:
@@ -141,4 +145,4 @@ def _path_in_folder(resource: Resource, content: Content) -> str:
         return name
     if "" in content.members:
         return resource.member or posixpath.splitext(name)[0]
-    return member_path(resource, content.members)
+    return member_path(resource, content)

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from mlmodelscope.resources.job import JOURNAL_SUFFIX
-
 PIECE_SIZE = 8 * 1024 * 1024
 SEAM_SIZE = 1024
 
@@ -38,7 +36,7 @@ class Part:
     @classmethod
     def resume(cls, path: Path) -> Self | None:
         try:
-            journal = path.with_suffix(JOURNAL_SUFFIX).read_bytes()
+            journal = journal_of(path).read_bytes()
             identity, size = _HEADER.unpack_from(journal)
             filled = [count for (count,) in _COUNT.iter_unpack(journal[_HEADER.size :])]
             part = cls(path, identity.decode(), size, filled)
@@ -55,7 +53,7 @@ class Part:
 
     @property
     def journal(self) -> Path:
-        return self.path.with_suffix(JOURNAL_SUFFIX)
+        return journal_of(self.path)
 
     def piece(self, index: int) -> range:
         return range(index * PIECE_SIZE, min((index + 1) * PIECE_SIZE, self.size))
@@ -99,6 +97,10 @@ class PartWriter:
         self._journal.close()
 
 
+def journal_of(path: Path) -> Path:
+    return path.with_suffix(".journal")
+
+
 def discard(path: Path) -> None:
-    path.with_suffix(JOURNAL_SUFFIX).unlink(missing_ok=True)
+    journal_of(path).unlink(missing_ok=True)
     path.unlink(missing_ok=True)

@@ -35,12 +35,19 @@ class Request:
         self._latest_key = key_of(self._url, self._is_archive)
         self._pin_key = key_of(self._url, self._is_archive, self._commit, self._checksums)
         # A local file is always looked at: if it no longer matches its checksum, the user must hear of it.
-        self._can_be_pinned = bool(self._commit or self._checksums) and urls.source_kind(self._url) != "local"
+        kind = urls.source_kind(self._url)
+        self._can_be_pinned = bool(self._commit or self._checksums) and kind != "local"
+        self._names_its_blob = (
+            kind == "http" and not self._is_archive and list(map(checks.is_md5, self._checksums)) == [False]
+        )
+        """One file with one SHA-256, which no record need vouch for."""
 
     def pinned(self) -> Content | None:
         """What the cache holds, if nothing at the source could change the answer."""
         if not self._can_be_pinned:
             return None
+        if self._names_its_blob:
+            return Content({"": self._checksums[0]}) if self._cache.blobs.has(self._checksums[0]) else None
         for is_known, content in self._candidates():
             if (
                 content.commit == (self._commit or content.commit)
@@ -99,7 +106,7 @@ class Request:
         return last
 
     def _fetch(self, route: Route) -> Content:
-        last = self._cache.recall(self._latest_key)
+        last = remembered = self._cache.recall(self._latest_key)
         if last and self._checksums and self._cache.holds(last) and not self._fits(last):
             # A checksum that the last copy fails is better evidence of a change than any validator.
             last = None
@@ -129,7 +136,7 @@ class Request:
         finally:
             self._run.if_abandoned.discard(job.keep_only_resumable)
         job.clear()
-        self._remember(content)
+        self._remember(content, remembered)
         return content
 
     def _fetch_and_verify(self, route: Route, job: Job) -> Content:
@@ -175,14 +182,13 @@ class Request:
                     error.cause += f" (the manifest's checksum is {checksum}, and the archive has {actual})"
             raise
 
-    def _remember(self, content: Content) -> None:
-        last = self._cache.recall(self._latest_key)
+    def _remember(self, content: Content, last: Content | None) -> None:
         if content != last:
             if not (self._commit and last):
                 self._cache.remember(self._latest_key, content)
             if "" not in content.stored or content.members:
                 self._cache.remember(key_of(tree_digest(content.files), self._is_archive), content)
-        if self._can_be_pinned:
+        if self._can_be_pinned and not self._names_its_blob:
             self._cache.remember(self._pin_key, content)
 
 

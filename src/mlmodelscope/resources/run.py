@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence, Sized
 from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
@@ -15,6 +15,9 @@ T = TypeVar("T")
 MAX_CONNECTIONS = 64
 _FILES_AT_ONCE = 8
 _GRACE_SECONDS = 1.0
+_TICK_SECONDS = 0.02
+_QUICK_TASKS_PER_TICK = 8
+_BUSY_SHARE = 0.7
 
 
 class Stopped(Exception):
@@ -69,42 +72,63 @@ class Run:
         waiting = deque(enumerate(tasks))
         results: dict[int, T] = {}
         own_failures: list[BaseException] = []
+        crew = _Crew(waiting)
         with self.reporter.task("Fetching", len(tasks), "files") as advance:
 
-            def work() -> None:
+            def work(place: int) -> None:
                 try:
-                    for index, task in iter(lambda: _take(waiting), None):
+                    while place < crew.size and (taken := _take(waiting)):
                         self.check()
-                        results[index] = task()
+                        results[taken[0]] = taken[1]()
                         advance(1)
                 except BaseException as failure:
                     own_failures.append(failure)
                     self._failures.append(failure)
                     self._stopped.set()
 
-            self._supervise(work, min(len(tasks), _FILES_AT_ONCE))
+            crew.run(work, self._stopped)
         if len(results) < len(tasks):
             # Only the run's owner reports another task's failure. To the rest, it is a reason to stop.
             failures = self._failures if threading.current_thread() is self._owner else own_failures
             raise failures[0] if failures else Stopped
         return [results[index] for index in range(len(tasks))]
 
-    def _supervise(self, work: Callable[[], None], count: int) -> None:
-        # Daemon threads, unlike a pool's, do not hold up exit while they wait on a silent server.
-        threads = [threading.Thread(target=work, daemon=True) for _ in range(count)]
+
+class _Crew:
+    """As many threads as the tasks keep waiting. Where Python is the limit, more only fight for its lock."""
+
+    def __init__(self, waiting: Sized) -> None:
+        self.size = min(len(waiting), _FILES_AT_ONCE)
+        self._waiting = waiting
+        self._threads: dict[int, threading.Thread] = {}
+
+    def run(self, work: Callable[[int], None], stopped: threading.Event) -> None:
         try:
-            for thread in threads:
-                thread.start()
-            for thread in threads:
-                while thread.is_alive() and not self._stopped.is_set():
-                    thread.join(0.05)
+            while not stopped.is_set() and (threads := self._fill(work)):
+                left, began, used = len(self._waiting), time.monotonic(), time.process_time()
+                threads[0].join(_TICK_SECONDS)
+                is_busy = time.process_time() - used > _BUSY_SHARE * (time.monotonic() - began)
+                is_quick = left - len(self._waiting) >= _QUICK_TASKS_PER_TICK
+                self.size = (
+                    max(self.size // 2, 1) if is_busy and is_quick else min(self.size + 1, _FILES_AT_ONCE)
+                )
         except BaseException:
-            self._stopped.set()
+            stopped.set()
             raise
         finally:
             deadline = time.monotonic() + _GRACE_SECONDS
-            for thread in filter(threading.Thread.is_alive, threads):
+            for thread in filter(threading.Thread.is_alive, self._threads.values()):
                 thread.join(max(0, deadline - time.monotonic()))
+
+    def _fill(self, work: Callable[[int], None]) -> list[threading.Thread]:
+        """The threads that have yet to be seen to end."""
+        self._threads = {place: thread for place, thread in self._threads.items() if thread.is_alive()}
+        for place in range(self.size):
+            if self._waiting and place not in self._threads:
+                # Daemon threads, unlike a pool's, do not hold up exit while they wait on a silent server.
+                self._threads[place] = threading.Thread(target=work, args=(place,), daemon=True)
+                self._threads[place].start()
+        return list(self._threads.values())
 
 
 def _take(waiting: deque[T]) -> T | None:
