@@ -81,7 +81,10 @@ def build_resolved(
         raise InputError("an image cannot be pushed offline", code="PUSH_FAILED")
     manifest = resolution.model.manifest
     name, version = tag_part(manifest.name), tag_part(manifest.version)
-    with fetch_model(resolution.resources, settings, reporter, reader="product") as files, ExitStack() as held:
+    with (
+        fetch_model(resolution.resources, settings, reporter, reader="product") as files,
+        ExitStack() as held,
+    ):
         image = model_image(Builder(engine, settings, reporter, held), resolution, files)
         if image_repo:
             tag = f"{image_repo}:{name}-{version}-{image.id.partition(':')[2][:12]}"
