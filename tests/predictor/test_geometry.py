@@ -38,7 +38,8 @@ def test_boxes_and_points_come_back_exactly(placement, boxes):
     _, crop, step = placement
     geometry = crop.then(step)
     for shapes in np.array(boxes), np.reshape(boxes, (-1, 2, 2)):
-        np.testing.assert_allclose(geometry.to_source(geometry.to_network(shapes)), shapes, atol=1e-7)
+        placed = (shapes.reshape(-1, 2) - geometry.region[:2]) * geometry.scale + geometry.offset
+        np.testing.assert_allclose(geometry.to_source(placed.reshape(shapes.shape)), shapes, atol=1e-7)
     assert all(isinstance(value, int) for value in (*geometry.offset, *geometry.scaled_size))
 
 
@@ -106,3 +107,13 @@ def test_regions_become_whole_pixels_inside_the_image():
 def test_unusable_regions_are_the_callers_fault(regions):
     with pytest.raises(InputError, match="region"):
         region_windows(regions, (100, 50))
+
+
+@pytest.mark.parametrize(
+    ("rounding", "starts"),
+    [("even", [-2, -1, -1, 0, 0, 0, 1, 2, 2, 2]), ("down", [-2, -2, -1, -1, 0, 0, 1, 1, 2, 2])],
+    ids=["torchvision", "transformers"],
+)
+def test_a_crop_starts_where_each_librarys_center_crop_does(rounding, starts):
+    crop = InputParameters(dimensions=(3, 8, 8), resize="center_crop", shorter_side=4, crop_rounding=rounding)
+    assert [-plan_geometry((width, 4), crop).offset[0] for width in range(4, 14)] == starts

@@ -31,7 +31,7 @@ def opened(content):
 
 def usual_crop(image, resampling=Image.BILINEAR):
     width, height = (256 * side // min(image.size) for side in image.size)
-    left, top = (width - 224) // 2, (height - 224) // 2
+    left, top = round((width - 224) / 2), round((height - 224) / 2)
     return np.asarray(image.resize((width, height), resampling).crop((left, top, left + 224, top + 224)))
 
 

@@ -96,9 +96,8 @@ def run_goldens(
             hint="Give the manifest's path, and add it again under a new version.",
         )
     if not manifest.goldens:
-        return GoldenReport(
-            manifest.name, manifest.version, (), None, ("the manifest lists no golden cases",)
-        )
+        warning = "the manifest lists no golden cases; add `goldens: [{input: FILE}]` or `[{text: TEXT}]`"
+        return GoldenReport(manifest.name, manifest.version, (), None, (warning,))
     try:
         running = load(document, **loading)
     except (FetchError, ModelError) as error:
@@ -154,6 +153,8 @@ class _Recorder:
     def __init__(self, document: ModelDocument, overwrite: bool) -> None:
         assert document.origin.folder
         self._folder = document.origin.folder / baselines_folder(document.manifest)
+        if self._folder.is_relative_to(Path.cwd()):
+            self._folder = self._folder.relative_to(Path.cwd())
         self._overwrite = overwrite
         self._written: Hashes = {}
 

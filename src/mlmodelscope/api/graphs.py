@@ -3,6 +3,7 @@
 import asyncio
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,10 +54,11 @@ def describe_graph(
         _check_trust(file, document, settings)
     assert framework.recipe
     needs = Needs(f"{framework.name} {framework.version}", framework.recipe, "cpu")
-    interpreter = local_interpreter(needs, settings, reporter)
-    signature = asyncio.run(
-        read_signature(interpreter, framework_for_worker(framework), file.graph.absolute())
-    )
+    with ExitStack() as held:
+        interpreter = local_interpreter(needs, settings, reporter, held)
+        signature = asyncio.run(
+            read_signature(interpreter, framework_for_worker(framework), file.graph.absolute())
+        )
     return GraphDescription(
         file, framework.name, framework.version, signature.inputs or (), signature.outputs or ()
     )

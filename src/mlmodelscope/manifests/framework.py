@@ -32,7 +32,11 @@ class Recipe(Node):
     python: str = Field(description="The Pythons that the packages run on: `3.8`, or `>=3.11,<3.15`.")
     packages: tuple[str, ...] = Field(description="Requirements that install the framework for CPUs.")
     gpu_packages: tuple[str, ...] = Field((), description="The same for GPUs. Without them, CPUs only.")
-    without: tuple[str, ...] = Field((), description="Dependencies of those packages that are left out.")
+    without: tuple[str, ...] = Field(
+        (),
+        description="Dependencies of those packages that are left out, "
+        "unless the device's own list names them.",
+    )
     exclude_newer: str = Field("", description="Ignore packages published after this date.")
     index: str = Field("", description="A package index to use besides PyPI.")
     platforms: tuple[str, ...] = Field(

@@ -49,6 +49,11 @@ class InputParameters(Node):
     shorter_side: PositiveInt | None = Field(
         None, description="With `center_crop`: the shorter side's length before cropping."
     )
+    crop_rounding: Literal["even", "down"] = Field(
+        "even",
+        description="With `center_crop`: how a margin of half a pixel is rounded. "
+        "`even` is torchvision's and timm's way, and `down` is transformers'.",
+    )
     pad_value: int = Field(114, ge=0, le=255, description="With `letterbox`: the grey level of the padding.")
     max_dimension: PositiveInt | None = Field(
         None, description="Scale so that the longer side has this length. Overrides `dimensions`."

@@ -13,6 +13,7 @@ from mlmodelscope.manifests.tree import Scalar
 from mlmodelscope.manifests.unused_keys import refuse_unused
 
 _BOX_INDEXES = ("ymin_index", "xmin_index", "ymax_index", "xmax_index")
+_RESIZE_OF_KEY = {"shorter_side": "center_crop", "crop_rounding": "center_crop", "pad_value": "letterbox"}
 _PIXEL_KEYS = ("mean", "scale", "resize", "max_dimension", "min_dimension")
 _IMAGENET_MEAN = (123.0, 116.5, 103.5)
 
@@ -85,7 +86,7 @@ def _check_resizing(parameters: InputParameters, manifest: Manifest, path: KeyPa
         message = f"`resize: {parameters.resize}` needs a fixed size"
         hint = "give `dimensions`, and neither `max_dimension` nor `min_dimension`"
         report.error("BAD_VALUE", (*path, "resize"), message, hint)
-    for key, mode in (("shorter_side", "center_crop"), ("pad_value", "letterbox")):
+    for key, mode in _RESIZE_OF_KEY.items():
         if parameters.resize != mode and not report.is_refused((*path, "resize")):
             refuse_unused(parameters, [key], path, f"add `resize: {mode}`", report)
     keeps_ratio = bool(by_side) or parameters.resize != "stretch" or not parameters.dimensions

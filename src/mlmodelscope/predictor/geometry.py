@@ -68,11 +68,7 @@ class Geometry:
     def to_source(self, coordinates: ArrayLike) -> Array:
         """Points or boxes: the last axis holds x, y pairs."""
         given = np.asarray(coordinates, np.float64)
-        return ((_pairs(given) - self.offset) / self.scale + self.region[:2]).reshape(given.shape)
-
-    def to_network(self, coordinates: ArrayLike) -> Array:
-        given = np.asarray(coordinates, np.float64)
-        return np.reshape((_pairs(given) - self.region[:2]) * self.scale + self.offset, given.shape)
+        return ((given.reshape(-1, 2) - self.offset) / self.scale + self.region[:2]).reshape(given.shape)
 
     def mask_to_source(self, mask: Array) -> Array:
         """For each pixel of `seen_window`, the cell of `mask` under its centre. `mask` spans the tensor."""
@@ -84,10 +80,6 @@ class Geometry:
             cells.append((placed * length / self.network_size[axis]).astype(np.intp).clip(0, length - 1))
         placed_mask: Array = mask.take(cells[0], axis=1).take(cells[1], axis=0)
         return placed_mask
-
-
-def _pairs(coordinates: Array) -> Array:
-    return coordinates.reshape(-1, 2)
 
 
 def pixels_within(box: Array | Box, bounds: Window) -> Window:
@@ -130,11 +122,18 @@ def plan_geometry(source: Size, parameters: InputParameters) -> Geometry:
             scaled = _scaled(source, min(network[0] / source[0], network[1] / source[1]))
             offset = ((network[0] - scaled[0]) // 2, (network[1] - scaled[1]) // 2)
         elif parameters.resize == "center_crop":
-            # Rounded down throughout, as transformers does.
             shorter_side = parameters.shorter_side or max(network)
             scaled = (shorter_side * source[0] // min(source), shorter_side * source[1] // min(source))
-            offset = (-((scaled[0] - network[0]) // 2), -((scaled[1] - network[1]) // 2))
+            left, top = (_crop_start(scaled[at] - network[at], parameters.crop_rounding) for at in (0, 1))
+            offset = (-left, -top)
     return Geometry(source, network, scaled, offset, (0, 0, *source))
+
+
+def _crop_start(excess: int, rounding: str) -> int:
+    """Negative where the image is smaller than the crop, and so is padded."""
+    if rounding == "down":
+        return excess // 2
+    return round(excess / 2) if excess >= 0 else -(-excess // 2)
 
 
 def _within_sides(source: Size, shortest: int, longest: int) -> Size:

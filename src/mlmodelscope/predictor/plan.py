@@ -131,7 +131,10 @@ def _resize(parameters: InputParameters) -> Step:
         return {}
     _, height, width = parameters.dimensions
     details: dict[str, Step] = {
-        "center_crop": {"shorter_side": parameters.shorter_side or max(width, height)},
+        "center_crop": {
+            "shorter_side": parameters.shorter_side or max(width, height),
+            "crop_rounding": parameters.crop_rounding,
+        },
         "letterbox": {"pad_value": parameters.pad_value},
     }
     return {"mode": parameters.resize, "width": width, "height": height, **details.get(parameters.resize, {})}

@@ -17,6 +17,7 @@ inputs:
       layout: CHW
       color_mode: RGB
       resize: center_crop
+      crop_rounding: down
       shorter_side: 256
       interpolation: bicubic
       pixel_range: 0-1
