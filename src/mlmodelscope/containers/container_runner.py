@@ -19,9 +19,9 @@ from mlmodelscope.predictor.decoders.base import DEFAULT_OPTIONS, Options, Resul
 from mlmodelscope.predictor.limits import Limits
 from mlmodelscope.predictor.outbox import Message, Outbox
 from mlmodelscope.predictor.runner import closed_error
+from mlmodelscope.predictor.serving.image_layout import MODEL_FOLDER
 from mlmodelscope.worker import wire
 
-MODEL_FOLDER = Path("/model")
 _ERROR_TYPES = {kind.__name__: kind for kind in (InputError, SetupError)}
 _Outcome = tuple[int, Any, ModelscopeError | None]
 _OPTION_NAMES = [field.name for field in fields(Options)]
@@ -46,8 +46,8 @@ class ContainerRunner:
         """`bundle.folder` is on this machine, and is mounted read-only."""
         runner = cls(Sandbox(engine))
         command = image.command("mlmodelscope.predictor.stdio")
-        mounts = {str(MODEL_FOLDER): bundle.folder}
-        inside = bundle.model_copy(update={"folder": MODEL_FOLDER})
+        mounts = {MODEL_FOLDER: bundle.folder}
+        inside = bundle.model_copy(update={"folder": Path(MODEL_FOLDER)})
         opening = runner._writer.submit(runner._sandbox.open, image.image, command, mounts, bundle.device)
         try:
             await asyncio.wrap_future(opening)

@@ -6,6 +6,8 @@ from collections.abc import Awaitable
 from concurrent.futures import Future
 from typing import TypeVar
 
+import uvloop
+
 from mlmodelscope.predictor.decoders.base import Options, Result
 from mlmodelscope.predictor.limits import Limits
 from mlmodelscope.predictor.runner import Launch, closed_error
@@ -16,7 +18,11 @@ T = TypeVar("T")
 class Handle:
     def __init__(self, launch: Launch, limits: Limits) -> None:
         self.bundle = launch.bundle
-        self._loop = asyncio.new_event_loop()
+        self._submitted: list[tuple[object, Options, Future[Result]]] = []
+        self._running: set[asyncio.Task[None]] = set()
+        self._lock = threading.Lock()
+        self._closed = False
+        self._loop = uvloop.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="predictor", daemon=True)
         self._thread.start()
         try:
@@ -28,21 +34,42 @@ class Handle:
 
     def submit(self, data: object, options: Options) -> Future[Result]:
         """Queues one input. Safe to call from any thread."""
-        if self._loop.is_closed():
-            raise closed_error()
-        return asyncio.run_coroutine_threadsafe(self._predict(data, options), self._loop)
+        answer: Future[Result] = Future()
+        with self._lock:
+            if self._closed:
+                raise closed_error()
+            self._submitted.append((data, options, answer))
+            # Waking the loop costs more than a small input, so one wake takes all that have come by then.
+            if len(self._submitted) == 1:
+                self._loop.call_soon_threadsafe(self._take_submitted)
+        return answer
 
     def close(self, run_stop_hooks: bool = True) -> None:
         """Ends every process. Inputs still in flight fail."""
-        if self._loop.is_closed():
-            return
+        with self._lock:
+            if self._closed:
+                return
+            self._closed = True
         try:
             self._schedule(self._runner.close(run_stop_hooks)).result()
         finally:
             self._stop_loop()
 
-    async def _predict(self, data: object, options: Options) -> Result:
-        return await self._runner.predict(data, options)
+    def _take_submitted(self) -> None:
+        with self._lock:
+            submitted, self._submitted = self._submitted, []
+        for call in submitted:
+            task = self._loop.create_task(self._answer(*call))
+            self._running.add(task)
+            task.add_done_callback(self._running.discard)
+
+    async def _answer(self, data: object, options: Options, answer: Future[Result]) -> None:
+        try:
+            answer.set_result(await self._runner.predict(data, options))
+        except asyncio.CancelledError:
+            answer.set_exception(closed_error())
+        except Exception as error:
+            answer.set_exception(error)
 
     def _schedule(self, work: Awaitable[T]) -> Future[T]:
         async def wait() -> T:
