@@ -22,18 +22,12 @@ IMAGENET_PHOTO = {
     | {"pixel_range": "0-1", "mean": [0.485, 0.456, 0.406], "scale": [0.229, 0.224, 0.225]},
 }
 CLASSES = {"type": "classification", "parameters": {"probabilities_transform": "softmax"}}
-USUAL_HOOK = """
-import numpy as np
-from PIL import Image
-
-def preprocess(ctx, data):
-    image = Image.open(data).convert("RGB")
-    width, height = (256 * side // min(image.size) for side in image.size)
-    left, top = (width - 224) // 2, (height - 224) // 2
-    image = image.resize((width, height), Image.BILINEAR).crop((left, top, left + 224, top + 224))
-    mean, std = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
-    return ((np.asarray(image, np.float32) / 255 - mean) / std).transpose(2, 0, 1)
-"""
+USUAL_HOOK = (
+    (ROOT / "benchmarks/peers/usual.py")
+    .read_text()
+    .replace("(content):", "(ctx, data):")
+    .replace("io.BytesIO(content)", "data")
+)
 
 
 def jpeg(size, source=PHOTOS[0]):
