@@ -138,7 +138,7 @@ def test_an_encoder_is_pooled_as_its_own_files_say(cli, tmp_path):
     draft = draft_from_hub_folder(tmp_path, TOKEN_VECTORS, ENCODER)
     result = json.loads(cli("predict", tmp_path / "m.yml", "--text", "good film", "--json").stdout)["result"]
     assert result["embedding"] == pytest.approx(np.array([6, 1]) / 37**0.5)
-    assert draft["inputs"][0]["parameters"]["max_tokens"] == 8
+    assert (draft["name"], draft["inputs"][0]["parameters"]["max_tokens"]) == (tmp_path.name, 8)
 
 
 def test_a_text_classifier_gets_its_configs_labels_and_softmax(cli, tmp_path):

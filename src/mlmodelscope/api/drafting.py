@@ -60,12 +60,10 @@ class Draft:
         """The position of the output that is listed first."""
 
     def text(self) -> str:
-        stem = Path(os.path.abspath(self._file)).stem.removesuffix("-symbol")  # noqa: PTH100 - it may be `.`
-        name = re.sub(r"[^\w. -]", "_", stem).strip(". ")[:100] or "model"
         origin = "the newest is" if self._graph.file.needs_load_hook else "the file was loaded in"
         major_minor = ".".join(self._graph.version.split(".")[:2])
         lines = [
-            f"name: {_scalar(name)}",
+            f"name: {_scalar(_model_name(self._file))}",
             "version: 1.0.0",
             "framework:",
             f"  name: {self._graph.framework}",
@@ -79,6 +77,7 @@ class Draft:
             "model:",
             *self._files(),
             *self._load_hook(),
+            "# goldens: [{input: a sample file}]  # `modelscope test --record` keeps its answer",
         ]
         return "\n".join(lines) + "\n"
 
@@ -148,6 +147,14 @@ class Draft:
         if self._target:
             path = Path(os.path.relpath(path.parent.resolve(), self._target.parent.resolve()), path.name)
         return _scalar(path.as_posix())
+
+
+def _model_name(file: Path) -> str:
+    """Most exports are called `model.onnx`, so there the folder names the model."""
+    path = Path(os.path.abspath(file))  # noqa: PTH100 - it may be `.`
+    names = [path.stem.removesuffix("-symbol"), path.parent.name, path.parent.parent.name]
+    name = next((name for name in names if name not in ("model", "onnx")), "")
+    return re.sub(r"[^\w. -]", "_", name).strip(". ")[:100] or "model"
 
 
 def as_callers_give(info: TensorInfo) -> TensorInfo:

@@ -92,7 +92,13 @@ class ImageDraft(Draft):
             yield self._ask("color_mode")
         yield self._ask("resize")
         if self._answers and isinstance(height, int) and isinstance(width, int):
-            yield f"shorter_side: {round(max(height, width) / _IMAGENET_CROP_RATIO)}  # from the preset"
+            side = max(height, width)
+            remark = f"from the preset; for timm, int({side} / crop_pct)"
+            yield f"shorter_side: {round(side / _IMAGENET_CROP_RATIO)}  # {remark}"
+        if self._answers:
+            yield "interpolation: bilinear  # from the preset; most of timm's models use bicubic"
+        else:
+            yield "interpolation: bilinear  # the usual one; or nearest, bicubic or lanczos, as in training"
         if is_float(info):
             yield from map(self._ask, ("pixel_range", "mean", "scale"))
 
