@@ -51,7 +51,7 @@ def test_warnings_fail_only_when_strict(cli, tmp_path):
 def test_a_terminal_without_unicode_still_gets_the_findings(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     (tmp_path / "m.yml").write_bytes(manifest("author: Zoë").encode())
-    assert "author: Zo?" in cli("validate", tmp_path).stdout
+    assert r"author: Zo\xeb" in cli("validate", tmp_path).stdout
 
 
 def test_manifests_that_contradict_each_other(cli, tmp_path):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from mlmodelscope.api.goldens import CaseReport
+from mlmodelscope.printing import printable
 
 
 def print_cases(title: str, cases: Sequence[CaseReport]) -> None:
@@ -10,6 +11,6 @@ def print_cases(title: str, cases: Sequence[CaseReport]) -> None:
     for case in cases:
         remark = f"[{case.code}] {case.message}" if case.code else case.message
         first, *more = (remark or ("identical" if case.identical else "within tolerance")).splitlines()
-        print(f"  {case.status:8}  {case.name}: {first}")
+        print(printable(f"  {case.status:8}  {case.name}: {first}"))
         for line in (*more, *case.drift):
-            print(f"{'':12}{line}")
+            print(printable(f"{'':12}{line}"))

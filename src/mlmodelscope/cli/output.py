@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from mlmodelscope.errors import ModelscopeError
+from mlmodelscope.printing import printable, printable_lines
 from mlmodelscope.progress import Advance, Reporter
 
 
@@ -23,26 +24,21 @@ def print_address(url: str, *, words: str, as_json: bool) -> None:
 
 
 def print_error(error: ModelscopeError) -> None:
-    print(f"error [{error.code}] {error}", file=sys.stderr)
+    print(printable_lines(f"error [{error.code}] {error}"), file=sys.stderr)
 
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:
-    cells = [[_printable(str(cell)) for cell in row] for row in rows]
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def _printable(text: str) -> str:
-    """Text from a manifest must not steer the terminal."""
-    return text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
 
 
 class Terminal(Reporter):
     """Progress bars on a terminal; in a log, a line every few seconds. Quick jobs show nothing."""
 
     def note(self, message: str) -> None:
-        print(message, file=sys.stderr, flush=True)
+        print(printable_lines(message), file=sys.stderr, flush=True)
 
     @contextmanager
     def task(self, title: str, total: int | None = None, unit: str = "") -> Iterator[Advance]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from mlmodelscope.errors import ManifestError
+from mlmodelscope.printing import printable
 
 Level = Literal["error", "warning"]
 
@@ -32,7 +33,7 @@ class Finding:
         return f"{self.path}:{self.line}:{self.column}"
 
     def __str__(self) -> str:
-        return _printable(f"{self.place}: {self.level} [{self.code}] {self.message}") + self.details()
+        return printable(f"{self.place}: {self.level} [{self.code}] {self.message}") + self.details()
 
     def details(self) -> str:
         """The source line with a mark under the column, then the fix; each after a line break."""
@@ -43,7 +44,7 @@ class Finding:
             lines += [f"{self.line:>5} | {shown}", f"{'':>5} | {'^':>{self.column - start}}"]
         if self.hint:
             lines.append(f"{'':>5} = {self.hint}")
-        return "".join(f"\n{_printable(line)}" for line in lines)
+        return "".join(f"\n{printable(line)}" for line in lines)
 
     def to_json(self) -> dict[str, str | int]:
         message = f"{self.message}; {self.hint}" if self.hint else self.message
@@ -64,13 +65,8 @@ class InvalidManifestError(ManifestError):
         first, *others = self.findings = tuple(findings)
         hint = first.details() + "".join(f"\n{finding}" for finding in others)
         super().__init__(
-            _printable(first.message), code=first.code, place=first.place, hint=hint.removeprefix("\n")
+            printable(first.message), code=first.code, place=first.place, hint=hint.removeprefix("\n")
         )
 
     def __reduce__(self) -> tuple[type[Self], tuple[tuple[Finding, ...]]]:
         return type(self), (self.findings,)
-
-
-def _printable(line: str) -> str:
-    # A manifest's text must not reach the terminal as escape sequences.
-    return line if line.isprintable() else "".join(c if c.isprintable() else " " for c in line)

@@ -57,18 +57,18 @@ class Matcher:
         if infos is None:
             infos = [TensorInfo(spec.name or str(position)) for position, spec in enumerate(specs)]
             return [(with_declared_form(info, spec), spec) for info, spec in zip(infos, specs, strict=True)]
-        names = [info.name for info in infos]
+        positions = {info.name: position for position, info in enumerate(infos)}
         listed = ", ".join(map(str, infos))
         if len(specs) != len(infos) and (side == "inputs" or not all(spec.name for spec in specs)):
             raise MismatchError(f"it lists {len(specs)} {side}, but the graph has {len(infos)}: {listed}")
         placed: dict[int, TensorSpec] = {}
         for position, spec in enumerate(specs):
-            if spec.name in names:
-                position = names.index(spec.name)
+            if spec.name in positions:
+                position = positions[spec.name]
             elif spec.name and not (self._renames and len(specs) == len(infos)):
                 raise MismatchError(f"it lists {spec.name}, but the graph's {side} are {listed}")
             if placed.setdefault(position, spec) is not spec:
-                raise MismatchError(f"it lists {names[position]} twice")
+                raise MismatchError(f"it lists {infos[position].name} twice")
         in_order = [placed.get(position, TensorSpec()) for position in range(len(infos))]
         return [(with_declared_form(info, spec), spec) for info, spec in zip(infos, in_order, strict=True)]
 

@@ -5,6 +5,7 @@ from typing import Any
 from mlmodelscope.cli.options import MODEL_HELP, Commands, add_command
 from mlmodelscope.cli.output import print_json
 from mlmodelscope.cli.running import add_loading_options, loading_options
+from mlmodelscope.printing import printable_lines
 
 
 def register(commands: Commands) -> None:
@@ -28,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(description)
     else:
-        print(*_lines(description), sep="\n")
+        print(printable_lines("\n".join(_lines(description))))
     return 0
 
 

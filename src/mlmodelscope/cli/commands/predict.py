@@ -78,12 +78,14 @@ def run(arguments: argparse.Namespace) -> int:
 
     from mlmodelscope.api.inputs import text_input
     from mlmodelscope.api.loading import load
-    from mlmodelscope.cli.predictions import print_prediction, save_picture, save_rasters
+    from mlmodelscope.cli.pictures import PictureFolder
+    from mlmodelscope.cli.predictions import print_prediction
     from mlmodelscope.errors import InputError
 
     options = loading_options(arguments)
     given = [text_input(word) if arguments.text else Path(word) for word in arguments.inputs]
-    failures = 0
+    saved, drawn = (path and PictureFolder(path) for path in (arguments.save, arguments.draw))
+    reporter, failures = options["reporter"], 0
     with load(arguments.model, timeout=arguments.timeout, **options) as model:
         if arguments.draw and model.resolution.model.manifest.inputs[0].type != "image":
             raise InputError("--draw needs a model that takes images")
@@ -97,21 +99,19 @@ def run(arguments: argparse.Namespace) -> int:
             nms_iou_threshold=arguments.nms_iou_threshold,
             packed=arguments.packed,
         )
-        with options["reporter"].task("Predicting", len(inputs), "inputs") as advance:
+        with reporter.task("Predicting", len(inputs), "inputs") as advance:
             for named, prediction in zip(inputs, predictions, strict=True):
                 print_prediction(prediction, as_json=arguments.json)
-                for path in save_rasters(prediction, Path(arguments.save)) if arguments.save else ():
-                    options["reporter"].note(f"Wrote {path}")
-                if arguments.draw and not prediction.error:
+                for path in saved.save_rasters(prediction) if saved else ():
+                    reporter.note(f"Wrote {path}")
+                if drawn and not prediction.error:
                     try:
                         picture = model.draw(named, prediction.result)
                     except InputError as error:
-                        options["reporter"].note(f"{named.name} was not drawn: {error}")
+                        reporter.note(f"{named.name} was not drawn: {error}")
                         failures += 1
                     else:
-                        options["reporter"].note(
-                            f"Wrote {save_picture(picture, named.name, Path(arguments.draw))}"
-                        )
+                        reporter.note(f"Wrote {drawn.save_drawn(picture, named.name)}")
                 failures += prediction.error is not None
                 advance(1)
     return 1 if failures else 0

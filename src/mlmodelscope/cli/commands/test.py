@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
         if not arguments.json:
             print_cases(f"{report.model} {report.version}", report.cases)
         for warning in report.warnings:
-            print(f"warning: {report.model}: {warning}", file=sys.stderr)
+            options["reporter"].note(f"warning: {report.model}: {warning}")
     if arguments.json:
         print_json(reports)
     print(

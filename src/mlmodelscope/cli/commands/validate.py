@@ -35,8 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
         print_json([each.to_json() for each in validations])
     else:
         findings = [finding for each in validations for finding in each.findings]
-        text, encoding = "".join(f"{finding}\n" for finding in findings), sys.stdout.encoding
-        print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)
+        print("".join(f"{finding}\n" for finding in findings), end="", flush=True)
         levels = Counter(finding.level for finding in findings)
         counts = ", ".join(_count(levels[level], level) for level in ("error", "warning"))
         print(f"{_count(len(validations), 'manifest')}, {failed} failed: {counts}", file=sys.stderr)
