@@ -112,12 +112,13 @@ def test_a_published_version_never_changes_even_after_remove(tmp_path, command, 
     assert command("show", "net").out == original.read_text()
 
 
-def test_the_files_of_a_published_version_never_change(tmp_path, command):
+def test_the_files_of_a_published_version_never_change(tmp_path, command, either_registry):
     (tmp_path / "graph.onnx").write_text("first")
     model = write_model(tmp_path, model={"graph_path": "graph.onnx"})
     command("add", model)
     (tmp_path / "graph.onnx").write_text("second")
     assert "other contents in graph.onnx" in command("add", model, expect=1).err
+    assert [path.read_text() for path in (either_registry / "blobs").iterdir()] == ["first"]
 
 
 @pytest.mark.parametrize(
@@ -194,6 +195,31 @@ def test_a_damaged_stored_file_is_never_used(shelf, command, either_registry, co
     command("remove", "net")
     command("add", shelf)
     command("fetch", "net")
+
+
+def test_a_damaged_file_in_a_stored_folder_is_never_used(shelf, command, home):
+    (shelf / "saved/variables").mkdir(parents=True)
+    (shelf / "saved/variables/data").write_text("weights")
+    write_model(shelf, model={"graph_path": "saved"})
+    command("add", shelf)
+    command("fetch", "net")
+    (stored,) = home.glob("**/models/*/saved/variables/data")
+    stored.chmod(0o644)
+    stored.write_text("WEIGHTS")
+    assert "CHECKSUM_MISMATCH" in command("fetch", "net", expect=1).err
+
+
+def test_other_users_cannot_read_the_store_or_its_copies(shelf, command, home, either_registry):
+    write_model(shelf)
+    command("add", shelf)
+    command("resolve", "net")
+    assert {path.stat().st_mode & 0o077 for path in (either_registry, *home.glob("remotes/*"))} == {0}
+
+
+def test_a_second_variant_of_a_version_is_announced(shelf, command):
+    write_model(shelf, wants="1.0")
+    assert "variant" not in command("add", shelf).err
+    assert "variant for 1.0" in command("add", write_model(shelf, wants="^1")).err
 
 
 def test_a_published_model_predicts_after_its_folder_has_gone(tmp_path, warm, command):
@@ -300,6 +326,9 @@ def test_impact_lists_the_moves_and_changes_nothing(shelf, tmp_path, command, ei
         ("tied", "breaks", "1.5.0", None),
         ("vendored", "moves", "1.0.0", "1.6.0"),
         ("waiting", "resolves", None, "1.6.0"),
+    ]
+    assert command("impact", new, "--json").json["held_back"] == [
+        {"model": "Flow/pinned@1.0.0", "constraint": "1.5"}
     ]
     assert "replaces the variant for 1.0" in command("impact", new).out
     assert command("impact", new, "--arch=ppc64le", "--json").json["moves"] == []

@@ -173,3 +173,47 @@ def test_a_client_writes_no_file_outside_the_models_folder(tmp_path, shelf_serve
         pytest.raises(RegistryError, match="expected a registry"),
     ):
         client.record(sha256)
+
+
+@pytest.mark.parametrize(
+    "url", ["https://me:hunter2@models.invalid/a.onnx", "s3://zoo/a.onnx?aws_access_key_secret=hunter2"]
+)
+def test_a_password_is_not_published_to_a_team(tmp_path, registry_server, command, url):
+    failure = command("add", write_model(tmp_path, model={"graph_path": url}), expect=1).err
+    assert "HOLDS_SECRET" in failure and "hunter2" not in failure
+    assert command("list", "--framework=flow", "--json").json == []
+
+
+def test_the_token_for_a_registry_on_this_machine_goes_through_no_proxy(
+    registry_server, scripted, command, monkeypatch
+):
+    monkeypatch.setenv("http_proxy", scripted.url)
+    monkeypatch.setenv("no_proxy", "example.invalid")
+    command("list")
+    assert scripted.exchanges == []
+
+
+def test_a_proxy_that_fails_for_a_moment_is_asked_again(scripted, command):
+    scripted.script = lambda e: e.answer(200, b'{"items": [], "next": null}') if e.number else e.answer(503)
+    command("list", "--registry", scripted.url)
+    scripted.script = lambda exchange: exchange.answer(503)
+    assert "REGISTRY_UNREACHABLE" in command("list", "--registry", scripted.url, expect=1).err
+
+
+def test_a_frameworks_versions_are_downloaded_once(tmp_path, registry_server, monkeypatch):
+    add([write_model(tmp_path), *(write_framework(tmp_path, f"1.{minor}.0") for minor in range(20))])
+    resolve("net")
+    paths, call = [], Client._call
+    monkeypatch.setattr(
+        Client, "_call", lambda self, verb, path: paths.append(path) or call(self, verb, path)
+    )
+    assert resolve("net").framework.manifest.version == "1.19.0"
+    assert len(paths) == 2
+
+
+def test_an_offer_of_http_2_does_not_cost_a_request_its_body(registry_server):
+    headers = {"Authorization": f"Bearer {registry_server.token}", "Connection": "Upgrade", "Upgrade": "h2c"}
+    reply = requests.post(
+        f"{registry_server.url}/v1/blobs/missing", json={"sizes": {GRAPH: 5}}, headers=headers
+    )
+    assert reply.json() == {"missing": [GRAPH]}

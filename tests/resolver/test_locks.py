@@ -15,6 +15,7 @@ from support.source_servers import free_port, serving
 
 from mlmodelscope.api.resolving import resolve
 from mlmodelscope.errors import FetchError
+from mlmodelscope.manifests.entries import Entry
 from mlmodelscope.resources.model_folder import fetch_model
 
 HOOKS = "def after_postprocess(ctx, data):\n    return data\n"
@@ -104,8 +105,17 @@ def test_newer_versions_move_nothing_until_the_next_lock(tmp_path, command, eith
     assert versions() == ("1.1.0", "1.1.0")
     assert "the lock keeps 1.0.0" in command("resolve", "net", "--locked", "--arch=amd64").err
     assert "NOT_LOCKED" in command("resolve", "net@1.1", "--locked", expect=1).err
-    command("lock", "net")
+    assert "Flow/net@1.0.0 on Flow 1.0.0 -> Flow/net@1.1.0 on Flow 1.1.0" in command("lock", "net").err
     assert versions("--locked") == ("1.1.0", "1.1.0")
+
+
+def test_locking_again_looks_at_each_model_a_few_times(tmp_path, run, monkeypatch):
+    paths = [write_model(tmp_path, f"net{n}", model={"graph_path": "graph.onnx"}) for n in range(30)]
+    run("lock", *paths)
+    looks, identity = [], Entry.identity.fget
+    monkeypatch.setattr(Entry, "identity", property(lambda entry: looks.append(1) or identity(entry)))
+    run("lock", *paths)
+    assert len(looks) < 10 * len(paths)
 
 
 def test_a_locked_model_that_was_removed_is_named(tmp_path, command):

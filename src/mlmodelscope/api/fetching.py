@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from mlmodelscope.api.finding import PathLike
 from mlmodelscope.api.resolving import find_model, resolve
@@ -13,6 +14,9 @@ from mlmodelscope.resources.cache import open_cache
 from mlmodelscope.resources.model_folder import ModelFolder, fetch_model
 from mlmodelscope.resources.upkeep import CachedModel, Pruning, Verification
 from mlmodelscope.settings import Settings
+
+if TYPE_CHECKING:
+    from mlmodelscope.containers.upkeep import Build, BuildPruning
 
 
 def fetch(
@@ -61,6 +65,26 @@ def list_cache(*, settings: Settings | None = None, reporter: Reporter = SILENT)
     """The model folders in the cache, most recently used first."""
     with open_cache(settings or Settings.from_environment(), reporter) as cache:
         return upkeep.list_models(cache)
+
+
+def list_builds(*, settings: Settings | None = None, reporter: Reporter = SILENT) -> list["Build"]:
+    """The environments and image layers that have been built here, most recently used first."""
+    from mlmodelscope.containers import upkeep as builds
+
+    return builds.list_builds(settings or Settings.from_environment(), reporter)
+
+
+def prune_builds(
+    unused_for: timedelta = timedelta(days=30),
+    *,
+    dry_run: bool = False,
+    settings: Settings | None = None,
+    reporter: Reporter = SILENT,
+) -> "BuildPruning":
+    """Removes the environments and image layers that have gone unused for that long, and are not in use."""
+    from mlmodelscope.containers import upkeep as builds
+
+    return builds.prune_builds(unused_for, settings or Settings.from_environment(), reporter, dry_run=dry_run)
 
 
 def verify_cache(*, settings: Settings | None = None, reporter: Reporter = SILENT) -> Verification:

@@ -11,7 +11,7 @@ from mlmodelscope.platforms import Platform, target_platform
 from mlmodelscope.progress import SILENT, Reporter
 from mlmodelscope.registry.library import open_library
 from mlmodelscope.resolver.frameworks import Target
-from mlmodelscope.resolver.impact import Move, find_moves
+from mlmodelscope.resolver.impact import Move, find_held_back, find_moves
 from mlmodelscope.settings import Settings
 
 
@@ -22,6 +22,8 @@ class Impact:
     checked: int
     """How many model manifests use these frameworks."""
     moves: tuple[Move, ...]
+    held_back: tuple[Entry, ...] = ()
+    """The models that stay because their range ends below the new versions."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -29,6 +31,9 @@ class Impact:
             "platform": dict(vars(self.platform)),
             "checked": self.checked,
             "moves": [move.to_json() for move in self.moves],
+            "held_back": [
+                {"model": each.reference, "constraint": each.constraint} for each in self.held_back
+            ],
         }
 
 
@@ -64,5 +69,7 @@ def impact(
                 rival = identities.get(Entry.of(old).identity)
                 if rival and rival.text != old.text and old.origin.kind in ("registry", "remote"):
                     reporter.note(f"{Entry.of(old)} is published with other text, so `add` would refuse it")
-        moves = tuple(find_moves(models, chooser_for(before, target), chooser_for(after, target)))
-    return Impact(tuple(new), target.platform, len(models), moves)
+        now, then = chooser_for(before, target), chooser_for(after, target)
+        moves = tuple(find_moves(models, now, then))
+        held_back = tuple(find_held_back(models, moves, new, then))
+    return Impact(tuple(new), target.platform, len(models), moves, held_back)

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from mlmodelscope.api.finding import PathLike
@@ -16,6 +17,10 @@ from mlmodelscope.settings import Settings
 
 
 def read_lock(path: PathLike) -> Lock:
+    return locked_resolver(path).lock
+
+
+def locked_resolver(path: PathLike) -> LockedResolver:
     try:
         text = Path(path).read_bytes()
     except FileNotFoundError:
@@ -25,11 +30,13 @@ def read_lock(path: PathLike) -> Lock:
             place=os.fspath(path),
             hint="Make one with `modelscope lock MODEL`, or name another with --lockfile.",
         ) from None
-    return Lock.parse(text, os.fspath(path))
+    return _resolver(text, os.fspath(path))
 
 
-def locked_resolver(path: PathLike) -> LockedResolver:
-    return LockedResolver(read_lock(path), os.fspath(path))
+@lru_cache(maxsize=1)
+def _resolver(text: bytes, place: str) -> LockedResolver:
+    """One command may load each of a lock's models."""
+    return LockedResolver(Lock.parse(text, place), place)
 
 
 def write_lock(lock: Lock, path: Path) -> None:

@@ -1,7 +1,7 @@
 """Pins the whole answer for models in a lock file."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cache
 from pathlib import Path
@@ -27,7 +27,6 @@ from mlmodelscope.resolver.lock import (
     LockedModel,
     LockedPlatform,
     hooks_digest,
-    supersedes,
 )
 from mlmodelscope.resolver.locked import image_repository
 from mlmodelscope.resolver.resolution import BUILT_IMAGE_PREFIX, Resolution
@@ -57,19 +56,38 @@ def lock(
     earlier = read_lock(path) if path.exists() else Lock.of([])
     locker = _Locker(path, frameworks, framework_container, settings, reporter)
     pins: dict[str, LockedModel] = {}
+    earlier_platforms: dict[str, list[str]] = {}
+    for pin in earlier.models:
+        earlier_platforms.setdefault(pin.requested, []).extend(pin.platforms)
     for model in [models] if isinstance(models, str | os.PathLike) else models:
-        for pin in locker.pin_model(model, platforms, earlier):
+        for pin in locker.pin_model(model, platforms, earlier_platforms):
             pins.setdefault(pin.manifest_sha256, pin)
     settings.home.mkdir(parents=True, exist_ok=True)
     # Read again, since another process may have locked its own models meanwhile.
     with FileLock(settings.home / "lock-files.lock"):
         current = read_lock(path) if path.exists() else earlier
         write_lock(current.updated(list(pins.values())), path)
-    for old in current.models:
-        kept = [name for pin in pins.values() if supersedes(pin, old) for name in pin.platforms]
-        if kept and (dropped := sorted(old.platforms.keys() - kept)):
-            reporter.note(f"{old.entry.reference} is no longer locked for {', '.join(dropped)}.")
+    for change in _changes(current, pins.values()):
+        reporter.note(change)
     return list(pins.values())
+
+
+def _changes(earlier: Lock, pins: Iterable[LockedModel]) -> Iterator[str]:
+    heirs: dict[Hashable, dict[str, LockedModel]] = {}
+    for pin in pins:
+        for claim in pin.claims:
+            heirs.setdefault(claim, {}).update(dict.fromkeys(pin.platforms, pin))
+    for old in earlier.models:
+        now = {platform: pin for claim in old.claims for platform, pin in heirs.get(claim, {}).items()}
+        if now and (dropped := sorted(old.platforms.keys() - now.keys())):
+            yield f"{old.entry.reference} is no longer locked for {', '.join(dropped)}."
+        for platform in sorted(old.platforms.keys() & now.keys()):
+            before, after = (
+                f"{pin.entry.reference} on {pin.framework} {pin.platforms[platform].framework.version}"
+                for pin in (old, now[platform])
+            )
+            if before != after:
+                yield f"{platform}: {before} -> {after}"
 
 
 class _Locker:
@@ -89,10 +107,12 @@ class _Locker:
         self._digest = cache(self._find_digest)
         self._packages: dict[object, tuple[str, ...]] = {}
 
-    def pin_model(self, model: PathLike, platforms: Sequence[str], earlier: Lock) -> list[LockedModel]:
+    def pin_model(
+        self, model: PathLike, platforms: Sequence[str], earlier: Mapping[str, list[str]]
+    ) -> list[LockedModel]:
         """One pin for each variant that wins on some platform."""
         requests = self._requests(model)
-        before = [name for pin in earlier.models if pin.requested in requests for name in pin.platforms]
+        before = [name for request in requests for name in earlier.get(request, ())]
         usual = [str(target_platform()), str(host_platform())]
         pins: dict[bytes, LockedModel] = {}
         for platform in sorted(set(map(parse_platform, platforms or before or usual)), key=str):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mlmodelscope.api.finding import PathLike, as_paths, chooser_for, known_versions, locate_model
 from mlmodelscope.errors import InputError, ManifestError, RegistryError, ResolutionError
 from mlmodelscope.manifests.documents import FrameworkDocument, ModelDocument
-from mlmodelscope.manifests.entries import Entry, Query, Reference
+from mlmodelscope.manifests.entries import Entry, Query, Reference, normalize_name
 from mlmodelscope.manifests.loading import Kind
 from mlmodelscope.platforms import target_platform
 from mlmodelscope.progress import SILENT, Reporter
@@ -17,6 +17,9 @@ from mlmodelscope.resolver.frameworks import Target
 from mlmodelscope.resolver.models import choose_model
 from mlmodelscope.settings import Settings
 from mlmodelscope.versions import parse_model_version, parse_range
+
+_MAX_LOOK_UPS = 50
+"""Past this many names, one listing of everything is cheaper."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +47,29 @@ def add(
         RegistryError: A version is already published with other bytes, or a file cannot be stored.
     """
     settings = settings or Settings.from_environment()
-    collector = Collector(confined=bool(settings.registry))
+    collector = Collector(for_team=bool(settings.registry))
     collector.collect(as_paths(paths), reporter)
     with open_library(settings, reporter) as library:
         outcomes = library.registry.add(collector.submissions, collector.sources)
-    return [
-        Addition(submission.place, submission.entry, outcome)
-        for submission, outcome in zip(collector.submissions, outcomes, strict=True)
-    ]
+        additions = [
+            Addition(submission.place, submission.entry, outcome)
+            for submission, outcome in zip(collector.submissions, outcomes, strict=True)
+        ]
+        _note_variants([each.entry for each in additions if each.outcome != "unchanged"], library, reporter)
+    return additions
+
+
+def _note_variants(added: list[Entry], library: Library, reporter: Reporter) -> None:
+    """A new variant may take the place of a published one, though no version changes."""
+    models = {entry.identity[:4]: entry for entry in added if entry.kind == "model"}
+    new, names = {entry.sha256 for entry in added}, {normalize_name(entry.name) for entry in models.values()}
+    for name in sorted(names) if len(names) <= _MAX_LOOK_UPS else [""]:
+        for old in library.registry.entries(Query("model", name)):
+            if old.sha256 not in new and (entry := models.get(old.identity[:4])):
+                reporter.note(
+                    f"{entry} joins a variant for {old.constraint}. "
+                    "The one that resolves to the higher framework version is used."
+                )
 
 
 def list_manifests(

@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 import shutil
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +22,11 @@ Files = tuple[tuple[str, str], ...]
 class Blobs:
     def __init__(self, root: Path) -> None:
         self._root = root
+        self._is_tidied = False
+
+    def make_root(self) -> None:
+        """Private, since manifests may hold passwords and weights may be secret."""
+        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def path(self, sha256: str) -> Path:
         if not re.fullmatch(SHA256, sha256):
@@ -36,7 +40,7 @@ class Blobs:
     def writer(self, sha256: str) -> Iterator[Callable[[bytes], None]]:
         """Takes a file in pieces. It appears only when it is whole, on disk and has that hash."""
         destination, digest = self.path(sha256), hashlib.sha256()
-        with self._scratch() as scratch, (scratch / "blob").open("wb") as file:
+        with self._scratch() as scratch, scratch.open("xb") as file:
 
             def write(chunk: bytes) -> None:
                 digest.update(chunk)
@@ -53,7 +57,7 @@ class Blobs:
             os.fsync(file.fileno())
             os.fchmod(file.fileno(), 0o444)
             destination.parent.mkdir(exist_ok=True)
-            (scratch / "blob").replace(destination)
+            scratch.replace(destination)
 
     def folder(self, files: Files) -> Path:
         return self._root / "models" / hashlib.sha256(repr(files).encode()).hexdigest()
@@ -68,28 +72,37 @@ class Blobs:
             source = blob(sha256)
             with self._scratch() as scratch:
                 try:
-                    (scratch / "file").hardlink_to(source)
+                    scratch.hardlink_to(source)
                 except OSError:
-                    shutil.copyfile(source, scratch / "file")
+                    shutil.copyfile(source, scratch)
                 destination.parent.mkdir(parents=True, exist_ok=True)
-                (scratch / "file").replace(destination)
+                scratch.replace(destination)
 
-    def discard(self, files: Files, keep: set[str]) -> None:
-        shutil.rmtree(self.folder(files), ignore_errors=True)
-        for sha256 in {sha256 for _, sha256 in files} - keep:
-            self.path(sha256).unlink(missing_ok=True)
+    def discard(self, files: Files, is_used: Callable[[str], bool]) -> None:
+        """`is_used` is asked about the folder's name, and about each SHA-256."""
+        if not is_used(self.folder(files).name):
+            shutil.rmtree(self.folder(files), ignore_errors=True)
+        for _, sha256 in files:
+            if not is_used(sha256):
+                self.path(sha256).unlink(missing_ok=True)
 
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
         parent = self._root / "partial"
-        parent.mkdir(parents=True, exist_ok=True)
-        for leftover in parent.iterdir():
-            # A killed writer cannot tidy up after itself, and a live one may finish at any moment.
-            with suppress(FileNotFoundError):
-                if time.time() - leftover.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
-                    shutil.rmtree(leftover)
-        with tempfile.TemporaryDirectory(dir=parent) as scratch:
-            yield Path(scratch)
+        if not self._is_tidied:
+            self.make_root()
+            parent.mkdir(exist_ok=True)
+            for leftover in parent.iterdir():
+                # A killed writer cannot tidy up after itself, and a live one may finish at any moment.
+                with suppress(FileNotFoundError):
+                    if time.time() - leftover.stat().st_ctime > _ABANDONED_AFTER_SECONDS:
+                        leftover.unlink()
+            self._is_tidied = True
+        scratch = parent / os.urandom(16).hex()
+        try:
+            yield scratch
+        finally:
+            scratch.unlink(missing_ok=True)
 
 
 def read_chunks(path: Path) -> Iterator[bytes]:

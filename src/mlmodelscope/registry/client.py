@@ -7,12 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import requests
 from pydantic import ValidationError
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
 
-from mlmodelscope.access import check_token
+from mlmodelscope.access import check_token, is_loopback
 from mlmodelscope.errors import RegistryError, SetupError
 from mlmodelscope.manifests import urls
 from mlmodelscope.manifests.entries import Entry, Query, normalize_name
@@ -26,6 +28,18 @@ TOKEN_SETTING = "MLMODELSCOPE_REGISTRY_TOKEN"
 
 _READ_TIMEOUTS = (10, 60)
 _WRITE_TIMEOUTS = (10, 600)
+_PASSING_STATUSES = (429, 502, 503, 504)
+_RETRY = Retry(
+    3,
+    connect=1,
+    read=1,
+    other=0,
+    allowed_methods=("GET",),
+    status_forcelist=_PASSING_STATUSES,
+    backoff_factor=0.25,
+    raise_on_status=False,
+    respect_retry_after_header=False,
+)
 
 Reply = TypeVar("Reply", bound=messages.Message)
 
@@ -38,7 +52,7 @@ class Client:
     def __init__(self, url: str, settings: Settings, reporter: Reporter = SILENT) -> None:
         self._url = url.rstrip("/")
         self._place = urls.public_url(self._url)
-        if not url.lower().startswith(("http://", "https://")):
+        if not (host := _host_of(url)):
             raise SetupError(
                 "a registry's URL starts with http:// or https://", code="BAD_SETTING", place=self._place
             )
@@ -49,6 +63,10 @@ class Client:
         self._reporter = reporter
         self._token = settings.registry_token
         self._session = requests.Session()
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HTTPAdapter(max_retries=_RETRY))
+        # A proxy cannot reach this machine's loopback, and would only learn the token.
+        self._proxies = {"no_proxy": host} if is_loopback(host) else {}
         if self._token:
             check_token(self._token, TOKEN_SETTING)
             self._session.auth = self._sign
@@ -77,7 +95,13 @@ class Client:
             after = page.next
 
     def record(self, sha256: str) -> Record:
-        record = self._look_up(f"/v1/manifests/{sha256}", messages.StoredManifest, keep=True).to_record()
+        path = f"/v1/manifests/{sha256}"
+        with suppress(OSError, RegistryError):
+            kept = self._parse(self._copy_of(path).read_bytes(), messages.StoredManifest).to_record()
+            # The hash vouches for the text alone, so only a manifest without files needs no asking.
+            if not kept.files and hashlib.sha256(kept.text).hexdigest() == sha256:
+                return kept
+        record = self._look_up(path, messages.StoredManifest, keep=True).to_record()
         if hashlib.sha256(record.text).hexdigest() != sha256:
             raise RegistryError(
                 f"the manifest {sha256} arrived with other text", code="CHECKSUM_MISMATCH", place=self._place
@@ -126,8 +150,11 @@ class Client:
         with self._call("DELETE", f"/v1/manifests/{sha256}"):
             pass
 
+    def _copy_of(self, path: str) -> Path:
+        return self._copies / "answers" / hashlib.sha256(path.encode()).hexdigest()
+
     def _look_up(self, path: str, form: type[Reply], *, keep: bool) -> Reply:
-        copy = self._copies / "answers" / hashlib.sha256(path.encode()).hexdigest()
+        copy = self._copy_of(path)
         if self._offline and copy.is_file():
             if not self._told_offline:
                 self._reporter.note(f"offline: using the last answers of {self._place}")
@@ -138,7 +165,8 @@ class Client:
         if keep:
             # The answer is good even where it cannot be kept, as in a read-only home.
             with suppress(OSError):
-                copy.parent.mkdir(parents=True, exist_ok=True)
+                self.blobs.make_root()
+                copy.parent.mkdir(exist_ok=True)
                 partial = copy.with_suffix(f".{os.urandom(8).hex()}")
                 partial.write_bytes(response.content)
                 partial.replace(copy)
@@ -160,18 +188,26 @@ class Client:
         timeouts = _READ_TIMEOUTS if method == "GET" else _WRITE_TIMEOUTS
         try:
             with self._session.request(
-                method, self._url + path, timeout=timeouts, allow_redirects=False, **options
+                method,
+                self._url + path,
+                timeout=timeouts,
+                allow_redirects=False,
+                proxies=self._proxies,
+                **options,
             ) as response:
                 if response.status_code >= 300:
                     raise self._refusal(response)
                 yield response
         except requests.RequestException as error:
-            raise RegistryError(
-                f"the registry cannot be reached: {_root_cause(error)}",
-                code="REGISTRY_UNREACHABLE",
-                place=self._place,
-                hint="Check the URL. With --offline, this machine uses the last answers that it got.",
-            ) from None
+            raise self._unreachable(_root_cause(error)) from None
+
+    def _unreachable(self, cause: str) -> RegistryError:
+        return RegistryError(
+            f"the registry cannot be reached: {cause}",
+            code="REGISTRY_UNREACHABLE",
+            place=self._place,
+            hint="Check the URL. With --offline, this machine uses the last answers that it got.",
+        )
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers["Authorization"] = f"Bearer {self._token}"
@@ -187,6 +223,12 @@ class Client:
         try:
             fault = messages.Failure.model_validate_json(response.content).error
         except ValidationError:
+            if response.status_code in _PASSING_STATUSES:
+                return self._unreachable(f"a proxy answered HTTP {response.status_code}")
+            if response.status_code == 413:
+                hint = "Raise its limit, which in nginx is client_max_body_size."
+                cause = "a proxy before the registry refused the request as too large"
+                return RegistryError(cause, code="TOO_LARGE", place=self._place, hint=hint)
             moved = response.headers.get("Location")
             detail = f", pointing to {urls.public_url(moved)}" if moved else ""
             return self._not_a_registry(f"HTTP {response.status_code}{detail}")
@@ -198,6 +240,13 @@ class Client:
             place=self._place,
             hint="Give the URL that `modelscope registry serve` printed.",
         )
+
+
+def _host_of(url: str) -> str | None:
+    with suppress(ValueError):
+        if url.lower().startswith(("http://", "https://")):
+            return urlsplit(url).hostname
+    return None
 
 
 def _counted(path: Path, advance: Advance) -> Iterator[bytes]:

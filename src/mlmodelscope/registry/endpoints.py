@@ -1,7 +1,7 @@
 """The registry's HTTP API: each operation, with what its OpenAPI description says of it."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -87,11 +87,15 @@ def get_blob(request: Request) -> Response:
 async def put_blob(request: Request) -> Response:
     """Stores a file under its SHA-256."""
     received = 0
-    with open_store(request) as store, store.blobs.writer(request.path_params["sha256"]) as write:
+    with ExitStack() as stack:
+        store = stack.enter_context(open_store(request))
+        write = stack.enter_context(store.blobs.writer(request.path_params["sha256"]))
         async for chunk in request.stream():
             received += len(chunk)
             _check_size(received, MAX_FILE_BYTES)
             await run_in_threadpool(write, chunk)
+        # Flushing a large file would hold up every other request.
+        await run_in_threadpool(stack.close)
     return Response(status_code=204)
 
 

@@ -40,9 +40,12 @@ class Library:
             return stored
         # A filter may accept a built-in manifest and not the stored one that replaces it.
         names = {normalize_name(entry.name) for entry in accepted}
-        is_filtered = bool(query.task or query.text or not query.hidden)
-        rivals = self.registry.entries(Query(query.kind, query.name)) if is_filtered else stored
-        replaced = {entry.identity[:4] for entry in rivals if normalize_name(entry.name) in names}
+        rivals = [entry for entry in stored if normalize_name(entry.name) in names]
+        if query.task or query.text or not query.hidden:
+            rivals = [
+                entry for name in sorted(names) for entry in self.registry.entries(Query(query.kind, name))
+            ]
+        replaced = {entry.identity[:4] for entry in rivals}
         return stored + [entry for entry in accepted if entry.identity[:4] not in replaced]
 
     def listing(self, query: Query) -> list[Entry]:

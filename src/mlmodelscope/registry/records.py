@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from mlmodelscope.digests import Tree, folders_of, subtree, tree_digest
 from mlmodelscope.errors import RegistryError
 from mlmodelscope.manifests import urls
 from mlmodelscope.manifests.documents import FrameworkDocument, ModelDocument, Origin
 from mlmodelscope.manifests.entries import Entry, Query
 from mlmodelscope.manifests.files import ModelFiles
 from mlmodelscope.manifests.goldens import GoldenCase
-from mlmodelscope.manifests.hook_sources import read_limited
+from mlmodelscope.manifests.hook_sources import MAX_READ_BYTES, read_limited
 from mlmodelscope.manifests.loading import load_document
-from mlmodelscope.manifests.parsing import MAX_BYTES
 from mlmodelscope.manifests.resources import checksum_key_for, list_local_paths, named_files
 from mlmodelscope.registry.blobs import Blobs
 
@@ -79,12 +79,14 @@ def stored_path(written: str) -> str:
 def stored_reader(record: Record, blob: Callable[[str], Path]) -> Callable[[str], bytes]:
     """Reads a file beside a stored manifest, by the path that the manifest gives."""
 
+    hashes = dict(record.files)
+
     def read(written: str) -> bytes:
-        sha256 = dict(record.files).get(stored_path(written))
+        sha256 = hashes.get(stored_path(written))
         if not sha256:
             raise FileNotFoundError(f"{written} was not stored with the manifest")
         content = read_limited(blob(sha256))
-        if len(content) <= MAX_BYTES and hashlib.sha256(content).hexdigest() != sha256:
+        if len(content) <= MAX_READ_BYTES and hashlib.sha256(content).hexdigest() != sha256:
             raise RegistryError("its stored copy is damaged", code="CHECKSUM_MISMATCH")
         return content
 
@@ -102,7 +104,7 @@ def load_record(
     return replace(with_stored_paths(document, dict(record.files)), origin=origin)
 
 
-def with_stored_paths(document: ModelDocument, hashes: Mapping[str, str]) -> ModelDocument:
+def with_stored_paths(document: ModelDocument, hashes: Tree) -> ModelDocument:
     if not list_local_paths(document):
         return document
     files = document.manifest.model
@@ -111,6 +113,13 @@ def with_stored_paths(document: ModelDocument, hashes: Mapping[str, str]) -> Mod
 
     def move(url: str) -> str:
         return stored_path(urls.local_path(url)) if url and urls.source_kind(url) == "local" else url
+
+    folders = folders_of(hashes) | ({"."} if hashes else set())
+
+    def digest_of(path: str) -> str:
+        if path in folders:
+            return tree_digest(hashes if path == "." else subtree(hashes, path))
+        return hashes.get(path, "")
 
     def relocate(path: str, checksum: str, *, joined: bool) -> tuple[str, str]:
         path = path.strip()
@@ -124,7 +133,7 @@ def with_stored_paths(document: ModelDocument, hashes: Mapping[str, str]) -> Mod
                 hint="Put the file into the archive, or give its URL.",
             )
         path = move(urls.join_url(base, path) if joined else path)
-        return path, checksum or hashes.get(path, "")
+        return path, checksum or digest_of(path)
 
     written = document.manifest.model_dump(include={"model", "goldens"})
     written["model"]["base_url"] = move(base) if in_archive else ""

@@ -51,6 +51,8 @@ def run_app(app: Starlette, listener: socket.socket) -> None:
     """Serves until the process is interrupted or terminated."""
     config = uvicorn.Config(
         app,
+        # httptools drops the body of a request that offers an upgrade, and takes headers of any size.
+        http="h11",
         log_level="warning",
         lifespan="off",
         ws="none",

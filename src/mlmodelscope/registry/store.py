@@ -10,7 +10,7 @@ from typing import Any, Literal
 from mlmodelscope.errors import RegistryError
 from mlmodelscope.manifests.entries import Entry, Query, normalize_name
 from mlmodelscope.progress import SILENT, Reporter
-from mlmodelscope.registry.blobs import Blobs, read_chunks
+from mlmodelscope.registry.blobs import Blobs, Files, read_chunks
 from mlmodelscope.registry.records import Outcome, Record, Submission
 
 FORMAT_VERSION = 1
@@ -25,6 +25,9 @@ _SCHEMA = (
         task TEXT, description TEXT, hidden INTEGER, overrides TEXT, sha256 TEXT NOT NULL UNIQUE
     )""",
     "CREATE INDEX entries_by_name ON entries (name_key)",
+    "CREATE INDEX frameworks ON entries (id) WHERE kind = 'framework'",
+    # The blobs and the folder that each published manifest needs.
+    "CREATE TABLE uses (thing TEXT, manifest TEXT, PRIMARY KEY (thing, manifest)) WITHOUT ROWID",
     """CREATE TABLE records (
         sha256 TEXT PRIMARY KEY, text BLOB NOT NULL, files TEXT NOT NULL, added_from TEXT NOT NULL
     )""",
@@ -61,9 +64,10 @@ class Store:
 
     def numbered_entries(self, query: Query, after: int = 0) -> Iterator[tuple[int, Entry]]:
         """In the order of publication, which later writes never disturb."""
-        by_name = "AND name_key = :name" if query.name else ""
+        indexed = "AND kind = 'framework'" if query.kind == "framework" else ""
+        indexed = "AND name_key = :name" if query.name else indexed
         select = (
-            f"SELECT id, {_ENTRY_COLUMNS} FROM entries WHERE NOT removed AND id > :after {by_name} "
+            f"SELECT id, {_ENTRY_COLUMNS} FROM entries WHERE NOT removed AND id > :after {indexed} "
             f"ORDER BY id LIMIT {_ROWS_PER_READ}"
         )
         # A lone surrogate, from a command line that is not UTF-8, can be in no stored name.
@@ -111,27 +115,40 @@ class Store:
             conflicts: list[str] = []
             places: dict[str, str] = {}
             outcomes = [self._insert(connection, submission, places, conflicts) for submission in submissions]
-            if conflicts:
-                raise RegistryError(
-                    "\n".join(conflicts),
-                    code="VERSION_CONFLICT",
-                    hint="A published version never changes, so give this one a new `version`. "
-                    "Nothing was added.",
-                )
-        return outcomes
+            if not conflicts:
+                return outcomes
+            connection.rollback()
+        self._discard_unused({submission.record.files for submission in submissions})
+        raise RegistryError(
+            "\n".join(conflicts),
+            code="VERSION_CONFLICT",
+            hint="A published version never changes, so give this one a new `version`. Nothing was added.",
+        )
 
     def remove(self, sha256: str) -> None:
         """Withdraws a manifest, then deletes those of its files that no other names."""
         files = self.record(sha256).files
         with self._transaction() as connection:
             connection.execute("UPDATE entries SET removed = 1 WHERE sha256 = ?", (sha256,))
-        with self._transaction() as connection:
-            rows = connection.execute(
-                "SELECT DISTINCT files FROM records JOIN entries USING (sha256) WHERE NOT removed"
+            connection.executemany(
+                "DELETE FROM uses WHERE thing = ? AND manifest = ?", self._uses(sha256, files)
             )
-            live = {tuple(json.loads(text).items()) for (text,) in rows}
-            if files not in live:
-                self.blobs.discard(files, keep={digest for other in live for _, digest in other})
+        self._discard_unused({files})
+
+    def _uses(self, manifest: str, files: Files) -> set[tuple[str, str]]:
+        things = [self.blobs.folder(files).name, *(sha256 for _, sha256 in files)] if files else []
+        return {(thing, manifest) for thing in things}
+
+    def _discard_unused(self, folders: set[Files]) -> None:
+        with self._transaction() as connection:
+
+            def is_used(thing: str) -> bool:
+                return bool(
+                    connection.execute("SELECT 1 FROM uses WHERE thing = ? LIMIT 1", (thing,)).fetchall()
+                )
+
+            for files in folders:
+                self.blobs.discard(files, is_used)
 
     def _copy_in(self, sources: Mapping[str, Path]) -> None:
         sizes = {sha256: source.stat().st_size for sha256, source in sources.items()}
@@ -158,6 +175,9 @@ class Store:
             "SELECT sha256, files, removed FROM entries JOIN records USING (sha256) WHERE identity = ?",
             (identity,),
         ).fetchone()
+        connection.executemany(
+            "INSERT OR IGNORE INTO uses VALUES (?, ?)", self._uses(entry.sha256, record.files)
+        )
         if not published:
             places[identity] = submission.place
             connection.execute(
@@ -190,7 +210,7 @@ class Store:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self.blobs.make_root()
         with self._connected() as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
             if not self._read_format(connection):

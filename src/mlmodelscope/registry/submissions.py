@@ -1,11 +1,12 @@
 """Reads the manifests that are about to be added, and hashes the files that they name."""
 
-import hashlib
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mlmodelscope.digests import CLUTTER, hash_file, is_md5
 from mlmodelscope.errors import ManifestError, ModelscopeError, RegistryError
 from mlmodelscope.manifests import urls
 from mlmodelscope.manifests.baselines import baselines_folder, named_cases, parse_hashes
@@ -13,22 +14,22 @@ from mlmodelscope.manifests.documents import FrameworkDocument, ModelDocument, O
 from mlmodelscope.manifests.entries import Entry
 from mlmodelscope.manifests.goldens import BASELINE_SUFFIX, HASHES_FILE
 from mlmodelscope.manifests.loading import load_file, manifest_files
-from mlmodelscope.manifests.resources import Resource, list_resources
+from mlmodelscope.manifests.resources import Resource, list_resources, named_files
 from mlmodelscope.progress import Reporter
 from mlmodelscope.registry.records import Record, Submission, named_paths, stored_path, with_stored_paths
 
-_NEVER_STORED = {".git", ".DS_Store", "__pycache__"}
+_SECRET = re.compile(r"://[^/@]*:[^/@]+@|[?&][\w-]*(secret|token|password)=[^&]", re.I)
 _MAX_FAULTS_SHOWN = 20
 
 
 class Collector:
     """Gathers `submissions`, and in `sources` a path for each SHA-256 that they name."""
 
-    def __init__(self, *, confined: bool) -> None:
-        """When `confined`, no file is taken from outside the folders that the user named."""
+    def __init__(self, *, for_team: bool) -> None:
+        """A team is sent no password, and no file from outside the folders that the user named."""
         self.submissions: list[Submission] = []
         self.sources: dict[str, Path] = {}
-        self._confined = confined
+        self._for_team = for_team
         self._digests: dict[tuple[Path, str], str] = {}
 
     def collect(self, paths: Sequence[Path], reporter: Reporter) -> None:
@@ -55,11 +56,13 @@ class Collector:
 
     def _submission(self, document: ModelDocument | FrameworkDocument, roots: set[Path]) -> Submission:
         place, folder = document.origin.location, (document.origin.folder or Path()).absolute()
+        if self._for_team:
+            _refuse_secrets(document)
         files: dict[str, str] = {}
         for written in named_paths(document):
             source = Path(os.path.normpath(folder / os.path.expanduser(written)))  # noqa: PTH111
             for inner, path in _files_at(source, place):
-                if self._confined and roots.isdisjoint(path.resolve().parents):
+                if self._for_team and roots.isdisjoint(path.resolve().parents):
                     raise _unstorable(
                         f"{written!r} leads outside the folder being added, so it is not sent to a server",
                         place,
@@ -107,7 +110,7 @@ class Collector:
     def _check_checksum(self, resource: Resource, place: str) -> None:
         path = Path(resource.url)
         if resource.checksum and resource.member is None and path.is_absolute() and path.is_file():
-            found = self._hash(path, "md5" if len(resource.checksum) == 32 else "sha256")
+            found = self._hash(path, "md5" if is_md5(resource.checksum) else "sha256")
             if found != resource.checksum:
                 raise RegistryError(
                     f"{path} should have the checksum {resource.checksum}, but has {found}",
@@ -117,9 +120,26 @@ class Collector:
 
     def _hash(self, path: Path, algorithm: str) -> str:
         if (path, algorithm) not in self._digests:
-            with path.open("rb") as file:
-                self._digests[path, algorithm] = hashlib.file_digest(file, algorithm).hexdigest()
+            self._digests[path, algorithm] = hash_file(path, algorithm)
         return self._digests[path, algorithm]
+
+
+def _refuse_secrets(document: ModelDocument | FrameworkDocument) -> None:
+    if isinstance(document, ModelDocument):
+        addresses = [
+            document.manifest.model.base_url,
+            *(file.path for file in named_files(document.manifest)),
+        ]
+    else:
+        addresses = [document.manifest.recipe.index] if document.manifest.recipe else []
+    for url in addresses:
+        if url and not urls.is_relative(url) and urls.source_kind(url) != "hub" and _SECRET.search(url):
+            raise RegistryError(
+                f"{urls.public_url(url)} holds a password or a token, which the whole team would see",
+                code="HOLDS_SECRET",
+                place=document.origin.location,
+                hint="Take it out. Give it in ~/.netrc, an AWS profile, a git helper or a mirror.",
+            )
 
 
 def _files_at(source: Path, place: str) -> list[tuple[str, Path]]:
@@ -136,12 +156,12 @@ def _walk(path: Path, inner: str, ancestors: frozenset[Path], place: str) -> Ite
         yield inner, path
     elif not path.is_dir():
         raise _unstorable(f"{path} {'is not a regular file' if path.exists() else 'does not exist'}", place)
-    elif path.resolve() in ancestors:
+    elif (real := path.resolve()) in ancestors:
         raise _unstorable(f"{path} links to a folder that holds it", place)
     else:
         for child in sorted(path.iterdir()):
-            if child.name not in _NEVER_STORED:
-                yield from _walk(child, f"{inner}/{child.name}", ancestors | {path.resolve()}, place)
+            if child.name not in CLUTTER:
+                yield from _walk(child, f"{inner}/{child.name}", ancestors | {real}, place)
 
 
 def _unstorable(cause: str, place: str, hint: str = "") -> RegistryError:

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 from mlmodelscope.manifests.documents import FrameworkDocument
 from mlmodelscope.manifests.entries import Entry, normalize_name
 from mlmodelscope.resolver.models import Chooser, judge_variants
-from mlmodelscope.versions import Version, parse_model_version, parse_version
+from mlmodelscope.versions import Version, parse_model_version, parse_range, parse_version
 
 Change = Literal["moves", "resolves", "breaks", "redefined"]
 
@@ -57,12 +58,39 @@ def find_moves(models: Iterable[Entry], before: Chooser, after: Chooser) -> Iter
     """One move for each version of a model whose answer differs, in the order given."""
     variants: dict[tuple[str, str, Version], list[Entry]] = defaultdict(list)
     for entry in models:
-        key = normalize_name(entry.framework), normalize_name(entry.name), parse_model_version(entry.version)
-        variants[key].append(entry)
+        variants[_version_key(entry)].append(entry)
     for group in variants.values():
         old, new = _place(group, before), _place(group, after)
         if (shown := new or old) and _essence(old) != _essence(new):
             yield Move(shown.model, old, new)
+
+
+def find_held_back(
+    models: Iterable[Entry], moves: Iterable[Move], new: Iterable[FrameworkDocument], chooser: Chooser
+) -> Iterator[Entry]:
+    """The models that do not move, and whose range keeps out a new version above the one that they use."""
+    moved = {_version_key(move.model) for move in moves}
+    offered = [(normalize_name(each.manifest.name), parse_version(each.manifest.version)) for each in new]
+
+    @cache
+    def is_held(framework: str, constraint: str, highest: Version) -> bool:
+        wanted = parse_range(constraint)
+        return any(
+            name == framework and highest < version and version not in wanted for name, version in offered
+        )
+
+    for entry in models:
+        highest = chooser(entry).highest
+        if (
+            highest
+            and is_held(normalize_name(entry.framework), entry.constraint, highest)
+            and _version_key(entry) not in moved
+        ):
+            yield entry
+
+
+def _version_key(entry: Entry) -> tuple[str, str, Version]:
+    return normalize_name(entry.framework), normalize_name(entry.name), parse_model_version(entry.version)
 
 
 def _place(variants: list[Entry], chooser: Chooser) -> Placement | None:

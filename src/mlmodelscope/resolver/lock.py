@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationError
@@ -74,6 +74,11 @@ class LockedModel(Node):
         identity = self.name, self.version, self.framework, self.constraint
         return Entry("model", *identity, "", "", False, "", self.manifest_sha256, "lock")
 
+    @property
+    def claims(self) -> tuple[Hashable, Hashable]:
+        """A later pin that shares one of these replaces this one."""
+        return self.requested, self.entry.identity[:4]
+
 
 class Lock(Node):
     format: int
@@ -116,13 +121,8 @@ class Lock(Node):
 
     def updated(self, models: Sequence[LockedModel]) -> Self:
         """With these models in place of earlier answers to the same request or for the same version."""
-        return self.of(
-            [*models, *(old for old in self.models if not any(supersedes(n, old) for n in models))]
-        )
-
-
-def supersedes(new: LockedModel, old: LockedModel) -> bool:
-    return new.requested == old.requested or new.entry.identity[:4] == old.entry.identity[:4]
+        taken = {claim for model in models for claim in model.claims}
+        return self.of([*models, *(old for old in self.models if taken.isdisjoint(old.claims))])
 
 
 def hooks_digest(model: ModelDocument) -> str:

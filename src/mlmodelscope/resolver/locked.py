@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from mlmodelscope.errors import ResolutionError
 from mlmodelscope.manifests.documents import FrameworkDocument, ModelDocument
-from mlmodelscope.manifests.entries import Entry, Query, Reference, images_by_slot
+from mlmodelscope.manifests.entries import Entry, Reference, images_by_slot, normalize_name
 from mlmodelscope.manifests.resources import Resource
 from mlmodelscope.platforms import Platform
 from mlmodelscope.resolver.frameworks import Candidate, Target, choose_framework
@@ -64,13 +65,20 @@ class LockedResolver:
         )
 
     def _pins_named(self, name: str) -> list[LockedModel]:
-        return [pin for pin in self.lock.models if Query(name=name).accepts(pin.entry)]
+        return self._pins_by_name.get(normalize_name(name), [])
+
+    @cached_property
+    def _pins_by_name(self) -> dict[str, list[LockedModel]]:
+        pins: dict[str, list[LockedModel]] = {}
+        for pin in self.lock.models:
+            pins.setdefault(normalize_name(pin.name), []).append(pin)
+        return pins
 
     def _pin_of(self, model: ModelDocument, platform: Platform) -> LockedModel:
         entry = Entry.of(model)
-        pins = [pin for pin in self.lock.models if pin.manifest_sha256 == entry.sha256]
+        namesakes = self._pins_named(entry.name)
+        pins = [pin for pin in namesakes if pin.manifest_sha256 == entry.sha256]
         if not pins:
-            namesakes = self._pins_named(entry.name)
             if not namesakes:
                 raise self._absent(entry.reference)
             closest = max(namesakes, key=lambda pin: pin.entry.identity[:4] == entry.identity[:4])

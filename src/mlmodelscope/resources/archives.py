@@ -19,9 +19,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from mlmodelscope.digests import Tree
 from mlmodelscope.errors import FetchError
 from mlmodelscope.progress import Advance
-from mlmodelscope.resources.content import Content, Tree
+from mlmodelscope.resources.content import Content
 from mlmodelscope.resources.job import CHUNK_SIZE, Job
 
 MAX_MEMBERS = 100_000

@@ -1,7 +1,6 @@
 """Files kept under their SHA-256, and the stamps that vouch for them without reading them."""
 
 import errno
-import hashlib
 import os
 import shutil
 import stat
@@ -10,6 +9,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Literal
+
+from mlmodelscope.digests import hash_file
 
 Reader = Literal["hooks", "framework", "user", "product"]
 """Who gets a folder: a model with hooks, one without, the user, or only a command such as `lock`."""
@@ -29,11 +30,6 @@ def boot_id() -> str:
     """Changes when the machine restarts, which is when unflushed writes can be lost. Linux only."""
     path = Path("/proc/sys/kernel/random/boot_id")
     return path.read_text().strip() if path.exists() else ""
-
-
-def hash_file(path: Path, algorithm: str = "sha256") -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()
 
 
 class Blobs:

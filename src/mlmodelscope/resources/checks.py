@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from mlmodelscope.digests import Tree, hash_file, is_md5, subtree, tree_digest
 from mlmodelscope.errors import FetchError
 from mlmodelscope.manifests.resources import Resource
-from mlmodelscope.resources.blobs import hash_file
-from mlmodelscope.resources.content import Content, Tree, subtree, tree_digest
+from mlmodelscope.resources.content import Content
 
 PathOf = Callable[[str], Path]
 
@@ -20,10 +20,6 @@ _WEB_PAGE = re.compile(
     re.I,
 )
 _MARKUP_SUFFIXES = (".html", ".htm", ".md", ".jinja")
-
-
-def is_md5(checksum: str) -> bool:
-    return len(checksum) == 32
 
 
 def files_of(resource: Resource, content: Content) -> Tree:

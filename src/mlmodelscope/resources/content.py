@@ -1,12 +1,10 @@
 """What a URL gave: the digests of its files, and how to tell later whether they have changed."""
 
 import hashlib
-from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 
-Tree = dict[str, str]
-"""SHA-256 by relative path. A lone file has the empty path."""
+from mlmodelscope.digests import Tree, folders_of
 
 
 @dataclass(frozen=True)
@@ -36,31 +34,6 @@ class Content:
 
     def to_json(self) -> dict[str, object]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
-
-
-def tree_digest(tree: Mapping[str, str]) -> str:
-    """A file's own SHA-256; for a folder, that of `sha256sum`'s output for its files in byte order."""
-    if "" in tree:
-        return tree[""]
-    lines = (f"{tree[path]}  {path}\n" for path in sorted(tree))
-    return hashlib.sha256("".join(lines).encode(errors="surrogateescape")).hexdigest()
-
-
-def subtree(tree: Tree, path: str) -> Tree:
-    """The file or the folder at `path`; empty if there is neither."""
-    if not path:
-        return tree
-    if path in tree:
-        return {"": tree[path]}
-    return {name[len(path) + 1 :]: sha256 for name, sha256 in tree.items() if name.startswith(f"{path}/")}
-
-
-def folders_of(tree: Tree) -> set[str]:
-    folders: set[str] = set()
-    for name in tree:
-        while (name := name.rpartition("/")[0]) and name not in folders:
-            folders.add(name)
-    return folders
 
 
 def key_of(*parts: object) -> str:

@@ -5,11 +5,11 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from mlmodelscope.digests import Tree, folders_of
 from mlmodelscope.errors import FetchError
 from mlmodelscope.manifests.resources import GOLDENS_FOLDER
 from mlmodelscope.resources.blobs import Reader
 from mlmodelscope.resources.cache import Cache
-from mlmodelscope.resources.content import Tree, folders_of
 
 _WORLD_READABLE = 0o755
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from mlmodelscope.digests import Tree, tree_digest
 from mlmodelscope.errors import FetchError
 from mlmodelscope.manifests.files import Role
 from mlmodelscope.manifests.resources import GOLDENS_FOLDER, Resource
@@ -13,7 +14,7 @@ from mlmodelscope.progress import SILENT, Reporter
 from mlmodelscope.resources.blobs import Reader
 from mlmodelscope.resources.cache import Cache, open_cache, read_record
 from mlmodelscope.resources.checks import files_of, member_path
-from mlmodelscope.resources.content import Content, Tree, key_of, tree_digest
+from mlmodelscope.resources.content import Content, key_of
 from mlmodelscope.resources.folders import ensure_folder, lease_name, record_path
 from mlmodelscope.resources.locks import FileLock
 from mlmodelscope.resources.request import Request, request_key

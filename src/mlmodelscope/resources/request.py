@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from mlmodelscope.digests import is_md5, tree_digest
 from mlmodelscope.errors import FetchError
 from mlmodelscope.manifests import urls
 from mlmodelscope.manifests.resources import Resource
 from mlmodelscope.resources import checks
 from mlmodelscope.resources.cache import DISK_FULL_ERRORS, Cache
-from mlmodelscope.resources.content import Content, key_of, tree_digest
+from mlmodelscope.resources.content import Content, key_of
 from mlmodelscope.resources.job import Job
 from mlmodelscope.resources.mirrors import Route, offline_error, rewrite
 from mlmodelscope.resources.run import Run, Stopped
@@ -38,7 +39,7 @@ class Request:
         kind = urls.source_kind(self._url)
         self._can_be_pinned = bool(self._commit or self._checksums) and kind != "local"
         self._names_its_blob = (
-            kind == "http" and not self._is_archive and list(map(checks.is_md5, self._checksums)) == [False]
+            kind == "http" and not self._is_archive and list(map(is_md5, self._checksums)) == [False]
         )
         """One file with one SHA-256, which no record need vouch for."""
 
@@ -73,7 +74,7 @@ class Request:
             if content := self._cache.recall(key):
                 yield key == self._pin_key, content
         # An MD5 can be forged, so only a SHA-256 finds what came from another URL.
-        for sha256 in (checksum for checksum in self._checksums if not checks.is_md5(checksum)):
+        for sha256 in (checksum for checksum in self._checksums if not is_md5(checksum)):
             if content := self._cache.recall(key_of(sha256, self._is_archive)):
                 yield False, replace(content, commit=self._commit)
             elif not self._is_archive:
@@ -120,7 +121,7 @@ class Request:
             confined_to=None if route.is_mirrored else self._resources[0].confined_to,
             is_mirrored=route.is_mirrored,
             is_checked=all(resource.checksums for resource in self._resources),
-            wants_md5=any(map(checks.is_md5, self._checksums)),
+            wants_md5=any(map(is_md5, self._checksums)),
             size_limit=self._size_limit,
         )
         self._run.if_abandoned.add(job.keep_only_resumable)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from mlmodelscope.digests import Tree
 from mlmodelscope.progress import Reporter
 from mlmodelscope.resources.cache import Cache, read_record
-from mlmodelscope.resources.content import Tree
 from mlmodelscope.resources.folders import lease_name, record_path
 
 

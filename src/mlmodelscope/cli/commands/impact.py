@@ -8,6 +8,7 @@ from mlmodelscope.cli.output import Terminal, print_json, print_table
 if TYPE_CHECKING:
     from mlmodelscope.api.impact import Impact
 
+_MAX_NAMED = 5
 _REMARKS = {
     "moves": "",
     "resolves": "did not resolve before",
@@ -26,7 +27,7 @@ def register(commands: options.Commands) -> None:
         "impact onnxruntime-1.33.yml --arch arm64",
         "impact onnxruntime-1.33.yml --test",
     )
-    parser.add_argument("paths", nargs="+", metavar="FRAMEWORK", help="a framework manifest, or a folder")
+    parser.add_argument("paths", nargs="+", metavar="FILE", help="a framework's manifest, or a folder")
     parser.add_argument(
         "--test", action="store_true", help="run their golden cases on both versions, and fail on drift"
     )
@@ -57,6 +58,11 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.json:
         _print_moves(described["moves"])
         terminal.note(f"{len(result.moves)} of {result.checked} models would change on {result.platform}")
+        if held := result.held_back:
+            more = ", and more in --json" * (len(held) > _MAX_NAMED)
+            terminal.note(
+                f"{len(held)} held back by their range: {', '.join(map(str, held[:_MAX_NAMED]))}{more}"
+            )
     if arguments.test:
         described["ok"] = _test_moves(result, described["moves"], arguments)
     if arguments.json:

@@ -55,7 +55,13 @@ def run(arguments: argparse.Namespace) -> int:
     ]
     if container:
         rows.append(("container", f"{container['image']} (from the {container['source']})"))
-    print_table([*rows, *((resource.role, resource.url) for resource in resolution.resources)])
+    origin = resolution.model.origin
+    # A team's files are not on this machine until they are fetched.
+    stored = f"{origin.folder}/" if origin.kind == "remote" else None
+    for resource in resolution.resources:
+        is_stored = stored and resource.url.startswith(stored)
+        rows.append((resource.role, f"{resource.name} (in the registry)" if is_stored else resource.url))
+    print_table(rows)
     if arguments.explain:
         print(f"\n{resolution.explain()}")
     return 0

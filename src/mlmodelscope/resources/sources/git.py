@@ -14,9 +14,9 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from mlmodelscope.digests import hash_file
 from mlmodelscope.errors import FetchError
 from mlmodelscope.manifests.urls import GitUrl, is_commit, parse_git_url
-from mlmodelscope.resources.blobs import hash_file
 from mlmodelscope.resources.checks import LFS_POINTER
 from mlmodelscope.resources.content import Content
 from mlmodelscope.resources.job import CHUNK_SIZE, LFS_FOLDER, Job, Offer, Written

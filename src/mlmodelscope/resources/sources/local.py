@@ -9,13 +9,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from mlmodelscope.digests import CLUTTER
 from mlmodelscope.errors import FetchError
 from mlmodelscope.manifests.urls import local_path
 from mlmodelscope.resources.content import Content
 from mlmodelscope.resources.job import CHUNK_SIZE, Job, Offer, Written
 from mlmodelscope.resources.run import Run
 
-_CLUTTER = {".git", ".DS_Store", "__pycache__"}
 _SECOND = 1_000_000_000
 
 
@@ -51,7 +51,7 @@ def _walk(
         raise FetchError("this link leads back to its own folder", code="UNREADABLE", place=str(path))
     elif not path.samefile(job.cache.root):
         for child in path.iterdir():
-            if child.name not in _CLUTTER:
+            if child.name not in CLUTTER:
                 yield from _walk(child, f"{name}/{child.name}".lstrip("/"), job, (*parents, identity))
 
 

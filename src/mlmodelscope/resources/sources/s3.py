@@ -1,18 +1,20 @@
 """Objects and prefixes in S3, or in any store that speaks its protocol."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-import boto3
 import botocore.exceptions
+import botocore.session
 import urllib3.exceptions
 from botocore import UNSIGNED
 from botocore.config import Config
+from botocore.loaders import Loader
 
 from mlmodelscope.errors import FetchError
 from mlmodelscope.manifests.urls import bad_url, public_url
@@ -113,6 +115,12 @@ def _parse(url: str) -> tuple[_Store, str, str]:
     return store, key, options.get("version") or options.get("versionId", "")
 
 
+class _QuickLoader(Loader):
+    def list_available_services(self, type_name: str) -> list[str]:
+        """The library's own looks into the folder of each of Amazon's 400 services, twice."""
+        return os.listdir(self.BUILTIN_DATA_PATH)  # noqa: PTH208 - only the names are wanted
+
+
 class _Bucket:
     def __init__(self, store: _Store, url: str, run: Run, is_mirrored: bool) -> None:
         self.name = store.bucket
@@ -120,8 +128,13 @@ class _Bucket:
         self._run = run
         self._hint = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, for this bucket."
         with self.failures(public_url(url)):
-            self._session = boto3.Session(store.keys[0], store.keys[1], store.keys[2])
-            if not (store.keys[0] or is_mirrored or self._is_users_own_store()):
+            # boto3 would only add its transfer manager, which is slow to import.
+            self._session = botocore.session.get_session()
+            self._session.register_component("data_loader", _QuickLoader())
+            key, secret, token = store.keys
+            if key:
+                self._session.set_credentials(key, secret or "", token)
+            if not (key or is_mirrored or self._is_users_own_store()):
                 self._hint = (
                     "Your AWS credentials go only to your own endpoint. Set AWS_ENDPOINT_URL to this one."
                 )
@@ -135,7 +148,7 @@ class _Bucket:
         store = self._store
         if not (store.endpoint or store.names_amazon) or urlsplit(store.endpoint or "").hostname in _LOOPBACK:
             return True
-        with closing(self._session.client("s3", config=Config(signature_version=UNSIGNED))) as usual:
+        with closing(self._session.create_client("s3", config=Config(signature_version=UNSIGNED))) as usual:
             own = usual.meta.endpoint_url.rstrip("/")
         return (
             bool(_AWS_HOST.fullmatch(urlsplit(own).netloc)) if store.names_amazon else own == store.endpoint
@@ -150,11 +163,11 @@ class _Bucket:
             signature_version=None if is_signed else UNSIGNED,
             ignore_configured_endpoint_urls=self._store.names_amazon or None,  # type: ignore[call-arg]
         )
-        client = self._session.client(
+        client: Any = self._session.create_client(
             "s3", self._store.region, endpoint_url=self._store.endpoint, config=config
         )
         self._run.cleanup.callback(client.close)
-        return client
+        return cast("S3Client", client)
 
     def call(self, operation: Callable[["S3Client"], T], shown: str) -> T:
         """A public bucket refuses keys that are stale or another store's, so it is asked without them too."""
