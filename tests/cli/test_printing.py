@@ -1,6 +1,10 @@
+import json
+import os
 from pathlib import Path
 
+import pytest
 from PIL import Image
+from support.models import write_model
 
 from mlmodelscope.api.model import Prediction
 from mlmodelscope.cli.pictures import PictureFolder
@@ -30,3 +34,12 @@ def test_pictures_of_one_name_each_take_one_try_and_replace_nothing(tmp_path, mo
 
 def test_a_long_name_in_another_script_is_cut_to_fit(tmp_path):
     assert PictureFolder(str(tmp_path)).save_drawn(PICTURE, "猫" * 83 + ".jpg").is_file()
+
+
+@pytest.mark.usefixtures("warm")
+def test_json_is_utf8_in_any_locale(cli, tmp_path):
+    manifest = write_model(tmp_path, labels=["a", "b", "café 🙂"], output={"type": "classification"})
+    (tmp_path / "in.json").write_text("[1, 2, 3]")
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    finished = cli("predict", manifest, tmp_path / "in.json", "--json", env=environment, encoding="utf-8")
+    assert json.loads(finished.stdout)["result"][0]["label"] == "café 🙂"

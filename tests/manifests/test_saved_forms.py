@@ -3,6 +3,7 @@ import codecs
 import pytest
 from support.manifest_texts import CLEAN, ORIGIN, codes, load, manifest
 
+from mlmodelscope.errors import ModelError
 from mlmodelscope.manifests.loading import findings_of, load_file, load_model, manifest_files
 from mlmodelscope.predictor.labels import read_labels
 
@@ -79,3 +80,18 @@ def laughs(levels):
 )
 def test_what_is_past_a_limit_or_no_manifest_is_refused(text, code):
     assert codes(text) == [code]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('["a", "b",]', "is not JSON: .* column 1[01]"),
+        ('{"id2label": {"0": "a", "2": "c"}}', "no text for class 1"),
+        ('["a", null]', "no text for class 1"),
+        ("7", "holds no labels"),
+    ],
+)
+def test_a_wrong_json_label_file_is_refused_with_its_cause(tmp_path, content, cause):
+    (tmp_path / "labels.json").write_text(content)
+    with pytest.raises(ModelError, match=cause):
+        read_labels(tmp_path / "labels.json")

@@ -33,7 +33,9 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # JSON is UTF-8 in every locale: it has no escape such as `\xe9`.
+        encoding = "utf-8" if getattr(arguments, "json", False) else None
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     # A terminated command must clean up as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Imports make many objects and no garbage; searching them for cycles costs a tenth of a short command.

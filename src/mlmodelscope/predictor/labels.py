@@ -24,13 +24,18 @@ def read_labels(path: Path) -> tuple[str, ...]:
 def _from_json(text: str, path: Path) -> tuple[str, ...]:
     try:
         labels = json.loads(text)
-        if isinstance(labels, dict):
-            by_index = labels.get("id2label", labels)
-            labels = [by_index[str(index)] for index in range(len(by_index))]
-    except (ValueError, KeyError, TypeError):
-        labels = None
-    if not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):
-        raise _bad_labels(path, "is neither a JSON list of labels nor a map from 0, 1, 2... to labels")
+    except (ValueError, RecursionError) as error:
+        raise _bad_labels(path, f"is not JSON: {error}") from None
+    if isinstance(labels, dict):
+        labels = labels.get("id2label", labels)
+    if isinstance(labels, dict):
+        labels = [labels.get(str(index)) for index in range(len(labels))]
+    forms = "it must be a list of labels, or map 0, 1, 2... to them, as `id2label` does"
+    if not isinstance(labels, list):
+        raise _bad_labels(path, f"holds no labels; {forms}")
+    for index, label in enumerate(labels):
+        if not isinstance(label, str):
+            raise _bad_labels(path, f"has no text for class {index}; {forms}")
     return tuple(labels)
 
 

@@ -1,4 +1,5 @@
 import argparse
+import sys
 
 from mlmodelscope.cli.options import Commands
 
@@ -21,8 +22,11 @@ def run(arguments: argparse.Namespace) -> int:
     from mlmodelscope.cli.main import build_parser
 
     parser = build_parser()
+    if sys.argv[0].endswith("mlmodelscope"):
+        parser.prog = "mlmodelscope"
     _complete_paths(parser, shtab.FILE)
-    print(shtab.complete(parser, arguments.shell))
+    # For zsh, shtab describes a repeated argument in a way that completes only its first word.
+    print(shtab.complete(parser, arguments.shell).replace('"(*):', '"*:'))
     return 0
 
 
@@ -31,5 +35,5 @@ def _complete_paths(parser: argparse.ArgumentParser, file_completion: object) ->
         if isinstance(action, argparse._SubParsersAction):
             for command in action.choices.values():
                 _complete_paths(command, file_completion)
-        elif action.metavar in ("MODEL", "INPUT", "PATH", "FILE", "DIR"):
+        elif action.metavar in ("MODEL", "INPUT", "PATH", "FILE", "DIR", "FRAMEWORK"):
             vars(action)["complete"] = file_completion
