@@ -9,7 +9,8 @@ import yaml
 from support.manifest_texts import CLEAN, ORIGIN, manifest
 
 from mlmodelscope.api.authoring import schema
-from mlmodelscope.manifests.binding import bind, build
+from mlmodelscope.manifests.binding import bind
+from mlmodelscope.manifests.building import build
 from mlmodelscope.manifests.loading import findings_of
 from mlmodelscope.manifests.node import Node
 from mlmodelscope.manifests.parsing import parse

@@ -1,7 +1,6 @@
 """Runs a model's golden cases, and records their baselines."""
 
 import hashlib
-import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -28,6 +27,7 @@ from mlmodelscope.predictor.goldens import (
     to_answer,
 )
 from mlmodelscope.predictor.images import EncodedImage
+from mlmodelscope.whole_files import write_whole
 
 Status = Literal["passed", "recorded", "failed", "skipped"]
 
@@ -175,7 +175,8 @@ class _Recorder:
                 message = "repeated runs disagree, so nothing was recorded"
                 return CaseReport(golden.name, "failed", "UNSTABLE_OUTPUT", message, tuple(drift))
         content = pack(first)
-        _write(path, content)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, content)
         self._written[golden.name] = {
             "baseline": hashlib.sha256(content).hexdigest(),
             "input": golden.input_sha256,
@@ -193,17 +194,7 @@ class _Recorder:
             earlier = parse_hashes(path.read_bytes())
         except (FileNotFoundError, ValueError):
             earlier = {}
-        _write(path, dump_hashes(earlier | self._written))
-
-
-def _write(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        write_whole(path, dump_hashes(earlier | self._written))
 
 
 def _unlisted_baselines(goldens: list[Golden]) -> Iterator[str]:

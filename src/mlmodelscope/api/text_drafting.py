@@ -9,10 +9,10 @@ from mlmodelscope.api.graphs import GraphDescription
 from mlmodelscope.api.text_settings import stated_classifier, stated_embedding, stated_length
 from mlmodelscope.manifests.binding import PLACEHOLDER
 from mlmodelscope.manifests.inputs import InputParameters
-from mlmodelscope.predictor.token_inputs import IDS, MASK, TYPES, find_parts, unplaced
+from mlmodelscope.manifests.text_checks import MAX_TOKENS
+from mlmodelscope.predictor.token_inputs import IDS, LAYER_KEYS, find_parts, unplaced
 from mlmodelscope.predictor.tokens import Tokenizer
 
-_LAYER_KEYS = {IDS: "input_layer", MASK: "attention_mask_layer", TYPES: "token_types_layer"}
 # What sentence-transformers' own exports call the finished vector.
 _POOLED = "sentence_embedding"
 
@@ -50,7 +50,7 @@ class TextDraft(Draft):
         shape = (graph.outputs and graph.outputs[self._decoded].shape) or ()
         self._has_token_vectors = len(shape) == 3
         if tokenizer:
-            Tokenizer(tokenizer, InputParameters(max_tokens=1 << 20))
+            Tokenizer(tokenizer, InputParameters(max_tokens=MAX_TOKENS))
             self._answers = stated_length(tokenizer.parent)
             if self._has_token_vectors:
                 self._answers |= stated_embedding(tokenizer.parent)
@@ -67,7 +67,7 @@ class TextDraft(Draft):
         inputs = self._graph.inputs
         left = " or ".join(inputs[position].name for position in unplaced(self._parts, inputs))
         parameters = []
-        for part, key in _LAYER_KEYS.items():
+        for part, key in LAYER_KEYS.items():
             if part in self._parts:
                 parameters.append(layer_line(key, self._parts[part], inputs))
             elif left:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mlmodelscope.api.drafting import Stated
+from mlmodelscope.manifests.text_checks import MAX_TOKENS
 
 _POOLINGS = {
     "pooling_mode_mean_tokens": "mean",
@@ -18,8 +19,6 @@ _TRANSFORMS = {
     "single_label_classification": "softmax",
     "multi_label_classification": "sigmoid",
 }
-# A tokenizer that knows no limit states 1e30.
-_LONGEST_TEXT = 1 << 20
 
 
 def stated_length(folder: Path) -> dict[str, Stated]:
@@ -28,7 +27,7 @@ def stated_length(folder: Path) -> dict[str, Stated]:
         ("tokenizer_config.json", "model_max_length"),
     ):
         length = _read(folder / file, dict).get(key)
-        if isinstance(length, int) and 0 < length <= _LONGEST_TEXT:
+        if isinstance(length, int) and 0 < length <= MAX_TOKENS:
             return {"max_tokens": Stated(length, file)}
     return {}
 

@@ -7,7 +7,7 @@ from docker.auth import load_config
 from docker.errors import DockerException
 
 from mlmodelscope.errors import FetchError
-from mlmodelscope.manifests.checks import IMAGE_NAME
+from mlmodelscope.manifests.image_checks import IMAGE_NAME
 
 _TIMEOUT_SECONDS = 15
 _HUB_HOSTS = (None, "docker.io", "index.docker.io")

@@ -8,7 +8,7 @@ from docker.utils import parse_repository_tag
 from mlmodelscope.containers.docker_engine import Engine, Image, follow, reporting
 from mlmodelscope.containers.needs import short_digest
 from mlmodelscope.errors import InputError, SetupError
-from mlmodelscope.manifests.checks import IMAGE_NAME
+from mlmodelscope.manifests.image_checks import IMAGE_NAME
 from mlmodelscope.progress import Reporter
 from mlmodelscope.resolver.resolution import BUILT_IMAGE_PREFIX
 

@@ -1,10 +1,6 @@
 """Fits a tree to a model: checks each key, and gives each value the form that its field expects."""
 
-from contextlib import suppress
-from typing import Any, TypeVar
-
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
+from typing import Any
 
 from mlmodelscope.manifests.findings import Level
 from mlmodelscope.manifests.node import Node
@@ -19,12 +15,10 @@ PLACEHOLDER = "FILL_IN"
 
 EXTENSION_PREFIX = "x-"
 
-Model = TypeVar("Model", bound=Node)
 Data = dict[str, Any]
 
 # Misplacing or misspelling these cannot change a prediction, and published manifests do both.
 _HARMLESS = {"name", "version", "type", "description", "container", "url", "reference", "licence"}
-_ATTEMPTS = 6
 _EXPECTED = {int: "a whole number", float: "a number", bool: "`true` or `false`", str: "text"}
 
 
@@ -81,7 +75,7 @@ class _Binder:
         if shape.kind == "other":
             return plain(element)
         report.refuse(
-            "WRONG_TYPE", path, f"`{report.spelling(path)}` must be {_expected(shape)}", _form(shape)
+            "WRONG_TYPE", path, f"`{report.spelling(path)}` must be {expected_form(shape)}", _form(shape)
         )
         return None
 
@@ -143,7 +137,7 @@ class _Binder:
             report.add("error", "MISPLACED_KEY", *at, f"`{word}` is not read here", f"it belongs {where}")
         elif model.closed:
             close = closest(word, known)
-            hint = f"did you mean `{close}`?" if close else f"the keys here are {listed(_current(model))}"
+            hint = f"did you mean `{close}`?" if close else f"the keys here are {listed(current_keys(model))}"
             report.add("error", "UNKNOWN_KEY", *at, message, hint)
         elif not harmless and (settings := self._settings_in(value)):
             close = closest(word, known)
@@ -162,11 +156,11 @@ class _Binder:
         return [key for key in keys if key in known and key not in _HARMLESS]
 
 
-def _current(model: type[Node]) -> list[str]:
+def current_keys(model: type[Node]) -> list[str]:
     return [name for name, field in model.model_fields.items() if not field.exclude]
 
 
-def _expected(shape: Shape) -> str:
+def expected_form(shape: Shape) -> str:
     if shape.kind == "scalar":
         return _EXPECTED[shape.type]
     return f"one of {listed(shape.choices)}" if shape.choices else "a mapping of keys to values"
@@ -174,83 +168,7 @@ def _expected(shape: Shape) -> str:
 
 def _form(shape: Shape) -> str:
     if shape.kind == "section":
-        return f"indent its keys below it: {listed(_current(shape.type))}"
+        return f"indent its keys below it: {listed(current_keys(shape.type))}"
     if shape.kind == "map":
         return "indent `key: value` lines below it"
     return "write one value; put text that holds `: ` or starts with a bracket in quotes"
-
-
-def build(data: Data, model: type[Model], report: Report) -> Model | None:
-    """The validated model.
-
-    Each value that is refused gives way to its default or to a stand-in, so that the later checks can
-    still report on all the rest. None where even that fails.
-    """
-    for _ in range(_ATTEMPTS):
-        try:
-            return model.model_validate(data)
-        except ValidationError as failure:
-            errors = [error for error in failure.errors(include_url=False) if not _is_consequence(error)]
-        for error in errors:
-            _describe(error, model, report)
-        for error in errors:
-            _replace(data, model, error, report)
-    return None
-
-
-def _is_consequence(error: ErrorDetails) -> bool:
-    """A list counts as too short when its items are refused, which says nothing new."""
-    return error["type"] == "too_short" and len(error["input"]) >= error["ctx"]["min_length"]
-
-
-def _describe(error: ErrorDetails, model: type[Node], report: Report) -> None:
-    path, shape = _locate(error["loc"], model)
-    key = report.spelling(path)
-    if error["type"] == "missing" or (error["type"] == "too_short" and not error["input"]):
-        state = "empty" if path in report.written else "missing"
-        within = f" in `{report.spelling(path[:-1])}`" if len(path) > 1 else ""
-        hint = f"add `{key}`: {_expected(shape.item or shape)}"
-        if shape.section:
-            hint += f", with the keys {listed(_current(shape.section)[:8])}"
-        report.refuse("MISSING_KEY", path, f"`{key}` is {state}{within}", hint)
-    elif error["type"].endswith("_parsing") and shape.kind == "scalar":
-        hint = "write a list in brackets, and decimals with a point" if "," in error["input"] else ""
-        message = f"`{key}` must be {_expected(shape)}, not `{error['input']}`"
-        report.refuse("WRONG_TYPE", path, message, hint or f"write {_expected(shape)}")
-    elif not report.is_refused(path):
-        reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        report.refuse("BAD_VALUE", path, f"`{key}` is not valid", reason)
-
-
-def _locate(location: KeyPath, model: type[Node]) -> tuple[KeyPath, Shape]:
-    """The part of pydantic's location that names keys and items, and the shape of the value there."""
-    shape = Shape("section", model)
-    for length, step in enumerate(location):
-        inner = field_shapes(shape.type).get(str(step)) if shape.kind == "section" else shape.item
-        if inner is None:
-            return location[:length], shape
-        shape = inner
-    return location, shape
-
-
-def _replace(data: Data, model: type[Node], error: ErrorDetails, report: Report) -> None:
-    path, shape = _locate(error["loc"], model)
-    while path and isinstance(path[-1], int):
-        path = path[:-1]
-    report.silence(path)
-    holder: Any = data
-    with suppress(LookupError, TypeError):  # An earlier error has already removed it.
-        for step in path[:-1]:
-            holder = holder[step]
-        if error["type"] == "missing":
-            holder[path[-1]] = _stand_in(shape)
-        else:
-            del holder[path[-1]]
-
-
-def _stand_in(shape: Shape) -> object:
-    if shape.kind == "list" and shape.item:
-        return [_stand_in(shape.item)]
-    if shape.kind in ("section", "map"):
-        return {}
-    return shape.choices[-1] if shape.choices else "1"

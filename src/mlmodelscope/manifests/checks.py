@@ -1,12 +1,12 @@
-"""Mistakes in a manifest's identity, containers, files and recipe."""
+"""Mistakes in a manifest's identity, attributes and recipe."""
 
 import re
 from collections.abc import Callable
 from datetime import datetime
-from functools import lru_cache
 
 from mlmodelscope.errors import ManifestError
-from mlmodelscope.manifests.framework import DeviceImages, FrameworkManifest
+from mlmodelscope.manifests.framework import FrameworkManifest
+from mlmodelscope.manifests.image_checks import WELL_KNOWN_FRAMEWORKS, check_containers
 from mlmodelscope.manifests.model import Manifest
 from mlmodelscope.manifests.report import KeyPath, Report
 from mlmodelscope.manifests.requirements import check_requirements
@@ -16,14 +16,6 @@ from mlmodelscope.versions import parse_model_version, parse_range, parse_versio
 
 _MAX_NAME = 128
 _PLAIN_WORDS = ("name", "version", "description", "license", "model")
-_FRAMEWORKS = {"caffe", "caffe2", "cntk", "mxnet", "onnxruntime", "pytorch", "tensorflow", "tensorrt"}
-_COMPONENT = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
-_HOST = r"(?:(?:[\w-]+(?:\.[\w-]+)+|localhost|\[[0-9a-fA-F:]+\])(?::\d+)?|[\w-]+:\d+)"
-IMAGE_NAME = re.compile(
-    rf"(?:(?P<host>{_HOST})/)?(?P<repository>{_COMPONENT}(?:/{_COMPONENT})*)"
-    r"(?::(?P<tag>\w[\w.-]{0,127}))?(?:@(?P<digest>[a-z0-9]+:[0-9a-f]{32,}))?",
-    re.ASCII,
-)
 
 
 def check_model(manifest: Manifest, report: Report) -> None:
@@ -32,7 +24,7 @@ def check_model(manifest: Manifest, report: Report) -> None:
     _check_framework_spelling(manifest.framework.name, report)
     check_parses(parse_model_version, manifest.version, ("version",), report)
     check_parses(parse_range, manifest.framework.version, ("framework", "version"), report)
-    _check_containers(manifest.container, manifest.framework.name, report)
+    check_containers(manifest.container, manifest.framework.name, report)
     if not manifest.license:
         report.warning("NO_LICENSE", ("license",), "the model's licence is not stated", "add `license`")
     for key, value in manifest.attributes.items():
@@ -52,7 +44,7 @@ def _check_attribute(key: str, value: str, report: Report) -> None:
 def check_framework(manifest: FrameworkManifest, report: Report) -> None:
     _check_name(manifest.name, ("name",), report)
     check_parses(parse_version, manifest.version, ("version",), report)
-    _check_containers(manifest.container, manifest.name, report)
+    check_containers(manifest.container, manifest.name, report)
     if not (recipe := manifest.recipe):
         if not manifest.container:
             message = "read as a framework manifest, this gives no way to run the framework"
@@ -104,8 +96,8 @@ def _check_name(name: str, path: KeyPath, report: Report) -> None:
 
 def _check_framework_spelling(name: str, report: Report) -> None:
     # A registry may hold any framework, so only a near miss of a well-known one is suspect.
-    is_variant = name.lower().startswith(tuple(_FRAMEWORKS))
-    if not is_variant and (meant := closest(name, _FRAMEWORKS, 0.85)):
+    is_variant = name.lower().startswith(tuple(WELL_KNOWN_FRAMEWORKS))
+    if not is_variant and (meant := closest(name, WELL_KNOWN_FRAMEWORKS, 0.85)):
         message = f"`{name}` is not a well-known framework"
         report.warning("UNKNOWN_FRAMEWORK", ("framework", "name"), message, f"did you mean `{meant}`?")
 
@@ -115,36 +107,3 @@ def check_parses(parser: Callable[[str], object], text: str, path: KeyPath, repo
         parser(text)
     except ManifestError as error:
         report.refuse(error.code, path, error.cause, error.hint)
-
-
-def _check_containers(container: dict[str, DeviceImages], framework: str, report: Report) -> None:
-    foreign = []
-    for arch, images in container.items():
-        for device, image in (("cpu", images.cpu), ("gpu", images.gpu)):
-            path = ("container", arch, device)
-            if image and not is_image_name(image):
-                hint = "write `[host/]repository[:tag]`, with the repository in lower case"
-                report.warning("BAD_IMAGE_NAME", path, f"Docker would refuse the name `{image}`", hint)
-            named = _words(image) & _FRAMEWORKS
-            if named and named.isdisjoint(_words(framework)):
-                foreign.append((path, f"`{image}` looks like an image of {min(named)}, not of {framework}"))
-        if _words(images.gpu) & {"cpu", "gpu"} == {"cpu"}:
-            if "gpu" in _words(images.cpu):
-                message = f"the `cpu` and `gpu` images of `{arch}` look swapped"
-                report.warning("SWAPPED_IMAGES", ("container", arch, "cpu"), message, "exchange the two")
-            else:
-                message = f"the `gpu` image of `{arch}` looks like one for CPUs"
-                report.warning(
-                    "SWAPPED_IMAGES", ("container", arch, "gpu"), message, "name an image for GPUs"
-                )
-    if foreign:
-        report.warning("FOREIGN_IMAGE", *foreign[0], f"name images of {framework}, or remove `container`")
-
-
-@lru_cache(maxsize=256)
-def _words(name: str) -> frozenset[str]:
-    return frozenset(re.split(r"[^a-z0-9]+", name.rpartition("/")[2].lower()))
-
-
-def is_image_name(image: str) -> bool:
-    return len(image) < 512 and IMAGE_NAME.fullmatch(image) is not None

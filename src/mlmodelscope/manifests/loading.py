@@ -8,7 +8,8 @@ from typing import Literal
 
 from mlmodelscope.errors import ManifestError
 from mlmodelscope.manifests.baselines import find_baselines
-from mlmodelscope.manifests.binding import bind, build
+from mlmodelscope.manifests.binding import bind
+from mlmodelscope.manifests.building import build
 from mlmodelscope.manifests.checks import check_framework, check_model
 from mlmodelscope.manifests.contract_checks import check_contracts, check_goldens
 from mlmodelscope.manifests.documents import FrameworkDocument, ModelDocument, Origin

@@ -18,7 +18,7 @@ _INPUT_HOOKS = ("before_preprocess", "preprocess", "after_preprocess")
 _NEIGHBOURS = ("tokenizer_config.json", "special_tokens_map.json", "config.json", "vocab.json")
 _OTHER_FORMATS = (".txt", ".model", ".spm", ".bpe", ".tiktoken")
 # Where a tokenizer_config.json knows no limit, it holds 1e30.
-_MAX_TOKENS = 1 << 20
+MAX_TOKENS = 1 << 20
 
 
 def check_text(manifest: Manifest, hooks: Hooks, report: Report) -> None:
@@ -81,8 +81,8 @@ def _check_text_input(manifest: Manifest, report: Report) -> None:
     hint = "give the length that the model was trained for, such as its `max_seq_length`"
     if parameters.max_tokens is None:
         report.error("MISSING_KEY", (*_INPUT, "max_tokens"), "a text input needs `max_tokens`", hint)
-    elif parameters.max_tokens > _MAX_TOKENS:
-        message = f"`{report.spelling((*_INPUT, 'max_tokens'))}` is above the limit of {_MAX_TOKENS:,}"
+    elif parameters.max_tokens > MAX_TOKENS:
+        message = f"`{report.spelling((*_INPUT, 'max_tokens'))}` is above the limit of {MAX_TOKENS:,}"
         report.error("BAD_VALUE", (*_INPUT, "max_tokens"), message, hint)
     refuse_unused(parameters, _IMAGE_KEYS, _INPUT, "remove it; `max_tokens` sets a text's size", report)
     if parameters.element_type in ("string", "bool"):

@@ -9,7 +9,7 @@ from mlmodelscope.predictor.signature import TensorInfo, find_layer, schema_mism
 IDS, MASK, TYPES, POSITIONS = "input_ids", "attention_mask", "token_type_ids", "position_ids"
 PLACING_HINT = "Say which is which with the input's input_layer, attention_mask_layer and token_types_layer."
 
-_KEYS = {IDS: "input_layer", MASK: "attention_mask_layer", TYPES: "token_types_layer"}
+LAYER_KEYS = {IDS: "input_layer", MASK: "attention_mask_layer", TYPES: "token_types_layer"}
 # With what TensorFlow's exports put around a name.
 _USUAL_NAME = re.compile(
     rf"(?:serving_default_)?(?:(?P<{IDS}>input_ids|input_word_ids|token_ids)"
@@ -23,7 +23,7 @@ def find_parts(parameters: InputParameters, inputs: Sequence[TensorInfo] | None)
     """The position of each part that the manifest places, or that an input is named after."""
     stated = {
         part: find_layer(layer, inputs, key)
-        for part, key in _KEYS.items()
+        for part, key in LAYER_KEYS.items()
         if (layer := getattr(parameters, key))
     }
     if inputs is None:
