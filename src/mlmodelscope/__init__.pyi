@@ -2,13 +2,15 @@
 
 from .api.authoring import Validation as Validation, init as init, schema as schema, validate as validate
 from .api.building import BuiltImage as BuiltImage, build as build
-from .api.deploying import Deployments as Deployments
-from .api.fetching import (
-    fetch as fetch,
+from .api.caching import (
+    list_builds as list_builds,
     list_cache as list_cache,
+    prune_builds as prune_builds,
     prune_cache as prune_cache,
     verify_cache as verify_cache,
 )
+from .api.deploying import Deployments as Deployments
+from .api.fetching import fetch as fetch
 from .api.goldens import CaseReport as CaseReport, GoldenReport as GoldenReport, run_goldens as run_goldens
 from .api.impact import Impact as Impact, impact as impact
 from .api.impact_tests import run_moved_goldens as run_moved_goldens

@@ -13,8 +13,9 @@ from support.registry_fixtures import running_registry
 from support.shelves import recipe, write_framework, write_model
 from support.source_servers import free_port, serving
 
+from mlmodelscope.api import finding
 from mlmodelscope.api.resolving import resolve
-from mlmodelscope.errors import FetchError
+from mlmodelscope.errors import FetchError, ResolutionError
 from mlmodelscope.manifests.entries import Entry
 from mlmodelscope.resources.model_folder import fetch_model
 
@@ -114,8 +115,10 @@ def test_locking_again_looks_at_each_model_a_few_times(tmp_path, run, monkeypatc
     run("lock", *paths)
     looks, identity = [], Entry.identity.fget
     monkeypatch.setattr(Entry, "identity", property(lambda entry: looks.append(1) or identity(entry)))
-    run("lock", *paths)
-    assert len(looks) < 10 * len(paths)
+    reads, load_file = [], finding.load_file
+    monkeypatch.setattr(finding, "load_file", lambda path: reads.append(path) or load_file(path))
+    run("lock", *paths, "--frameworks=.")
+    assert len(looks) < 10 * len(paths) and len(reads) < 5 * len(paths)
 
 
 def test_a_locked_model_that_was_removed_is_named(tmp_path, command):
@@ -246,6 +249,15 @@ def test_a_prediction_runs_with_the_locked_packages(tmp_path, warm, cli, lock_fi
     assert json.loads(finished.stdout)["result"] == "24.3.25"
 
 
+def test_an_image_that_could_not_be_pinned_does_not_run_under_the_lock(tmp_path, run, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
+    model = write_model(tmp_path, model={"graph_path": "graph.onnx"}, container={"amd64": {"cpu": "own:v1"}})
+    assert "without a digest" in run("lock", model).err
+    assert "is not pinned" in run("resolve", model, "--locked").err
+    with pytest.raises(ResolutionError, match="could not pin"):
+        locked(model).container.check(DIGEST)
+
+
 def test_an_image_is_pinned_by_digest_though_its_tag_moves(tmp_path, run, docker):
     port = free_port()
     name = f"127.0.0.1:{port}/lock-{uuid.uuid4().hex[:8]}"
@@ -271,10 +283,13 @@ def test_an_image_is_pinned_by_digest_though_its_tag_moves(tmp_path, run, docker
     with serving([program("docker-registry"), "serve", tmp_path / "registry.json"], port, tmp_path / "log"):
         make_image("first")
         assert "never pushed" in run("lock", model).err
-        assert "is not pinned" in run("resolve", model, "--locked").err
+        unpushed = locked(model).container
+        unpushed.check(docker("inspect", "--format={{.Id}}", f"{name}:v1").strip())
         first = push_and_forget()
         run("lock", model)
         make_image("second")
+        with pytest.raises(ResolutionError, match="and the lock has sha256:"):
+            unpushed.check(docker("inspect", "--format={{.Id}}", f"{name}:v1").strip())
         second = push_and_forget()
     assert first != second
     assert locked(model).container.image == f"{name}@{first}"

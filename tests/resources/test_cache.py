@@ -22,10 +22,13 @@ from support.fetching import (
     write_manifest,
 )
 
-from mlmodelscope.api.fetching import fetch, list_cache, prune_cache, verify_cache
+from mlmodelscope.api.caching import list_cache, prune_cache, verify_cache
+from mlmodelscope.api.fetching import fetch
+from mlmodelscope.containers.usage import environments_folder
 from mlmodelscope.errors import SetupError
 from mlmodelscope.resources import blobs
 from mlmodelscope.resources.model_folder import fetch_model
+from mlmodelscope.resources.probe import read_url
 
 NOW = timedelta(0)
 
@@ -213,6 +216,26 @@ def test_prune_spares_recent_and_running_models(nginx, settings, cli):
     assert fetched(replace(settings, offline=True), f"{nginx.url}/running") == b"running"
     assert prune_cache(NOW, settings=settings).freed > 0
     assert kept_files(settings) == []
+
+
+def test_prune_spares_a_manifest_that_was_read_lately_though_fetched_long_ago(nginx, settings):
+    url, offline = nginx.put("model.yml", b"name: net"), replace(settings, offline=True)
+    read_url(url, settings, 99)
+    for record in settings.home.glob("cache/sources/*"):
+        os.utime(record, (0, 0))
+    read_url(url, offline, 99)
+    prune_cache(settings=settings)
+    assert read_url(url, offline, 99) == b"name: net"
+
+
+def test_the_commands_cover_environments(settings, command):
+    (folder := environments_folder(settings) / ("a" * 16)).mkdir(parents=True)
+    (folder / "package").write_bytes(bytes(2000))
+    assert [build["size"] for build in command("cache", "list", "--json").json["builds"]] == [2000]
+    assert "environment" in command("cache", "list").out
+    assert "Would free 2.00kB" in command("cache", "prune", "--all", "--dry-run").out
+    assert len(command("cache", "prune", "--all", "--json").json["removed_builds"]) == 1
+    assert not folder.exists()
 
 
 def test_a_dead_process_holds_no_lease(nginx, settings, tmp_path):

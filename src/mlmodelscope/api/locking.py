@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from filelock import FileLock
 
-from mlmodelscope.api.finding import PathLike, as_paths
+from mlmodelscope.api.finding import PathLike, read_frameworks
+from mlmodelscope.api.image_pins import pin_image
 from mlmodelscope.api.lock_files import read_lock, write_lock
 from mlmodelscope.api.resolving import resolve
 from mlmodelscope.containers.packages import compile_packages
-from mlmodelscope.errors import InputError, SetupError
+from mlmodelscope.errors import InputError
 from mlmodelscope.manifests import urls
 from mlmodelscope.manifests.entries import Entry, normalize_name
 from mlmodelscope.manifests.resources import Resource
@@ -28,8 +28,7 @@ from mlmodelscope.resolver.lock import (
     LockedPlatform,
     hooks_digest,
 )
-from mlmodelscope.resolver.locked import image_repository
-from mlmodelscope.resolver.resolution import BUILT_IMAGE_PREFIX, Resolution
+from mlmodelscope.resolver.resolution import Resolution
 from mlmodelscope.resources.model_folder import fetch_model
 from mlmodelscope.settings import Settings
 
@@ -100,11 +99,12 @@ class _Locker:
         reporter: Reporter,
     ) -> None:
         self._path = path
-        self._frameworks = None if frameworks is None else as_paths(frameworks)
+        # Picked out once, since all the models that are being locked may lie among them.
+        self._frameworks = frameworks and [each.origin.location for each in read_frameworks(frameworks)]
         self._framework_container = framework_container
         self._settings = settings
         self._reporter = reporter
-        self._digest = cache(self._find_digest)
+        self._pin_image = cache(partial(pin_image, settings=settings, reporter=reporter))
         self._packages: dict[object, tuple[str, ...]] = {}
 
     def pin_model(
@@ -173,7 +173,7 @@ class _Locker:
         pinned = None
         if resolution.platform.system == CONTAINER_SYSTEM:
             pinned = LockedContainer(
-                image=container.image, source=container.source, digest=self._digest(container.image)
+                image=container.image, source=container.source, **self._pin_image(container.image)._asdict()
             )
         return LockedPlatform(
             framework=LockedFramework(version=framework.version, manifest_sha256=framework.sha256),
@@ -198,34 +198,3 @@ class _Locker:
                     framework.recipe, requirements, platform, self._settings
                 )
         return self._packages[key]
-
-    def _find_digest(self, image: str) -> str:
-        if image.startswith(BUILT_IMAGE_PREFIX) or "@" in image:
-            return image.partition("@")[2]
-        from mlmodelscope.containers.docker_engine import Engine, reporting
-
-        try:
-            with closing(Engine()) as engine, reporting("its registry did not give one"):
-                # The copy on this machine is what runs here, even if its tag has since moved.
-                if engine.find_image(image):
-                    known = engine.api.inspect_image(image)["RepoDigests"] or []
-                    digests = [each for each in known if _same_repository(each, image)]
-                    if digests:
-                        return str(digests[0].partition("@")[2])
-                    reason = "it was made here and never pushed"
-                elif self._settings.offline:
-                    reason = "it is not on this machine, and offline mode is on"
-                else:
-                    return str(engine.api.inspect_distribution(image)["Descriptor"]["digest"])
-        except SetupError as error:
-            reason = error.cause
-        self._reporter.note(f"The lock names the image {image} without a digest: {reason}")
-        return ""
-
-
-def _same_repository(one: str, other: str) -> bool:
-    """Docker leaves its default registry out of the names that it reports."""
-    short = (
-        image_repository(name).removeprefix("docker.io/").removeprefix("library/") for name in (one, other)
-    )
-    return len(set(short)) == 1

@@ -49,6 +49,8 @@ class LockedContainer(Node):
     image: str
     source: Literal["manifest", "framework"]
     digest: str = Field("", pattern=r"^(sha256:[0-9a-f]{64}|)$")
+    image_id: str = Field("", pattern=r"^(sha256:[0-9a-f]{64}|)$")
+    """For an image that was never pushed, and so has no digest."""
 
 
 class LockedPlatform(Node):

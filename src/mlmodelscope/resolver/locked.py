@@ -52,12 +52,14 @@ class LockedResolver:
         if free.winner and free.winner.text != framework.text:
             higher = free.winner.manifest.version
             notes += (f"{pin.framework} {higher} matches too, but the lock keeps {pinned.framework.version}",)
-        image = pinned.container
-        if target.runs_images and image and not (image.digest or image.image.startswith(BUILT_IMAGE_PREFIX)):
-            notes += (f"the lock has no digest for {image.image}, so that image is not pinned",)
+        container = self._container(resolution.container, pinned, target)
+        if container.locked_id == "":
+            notes += (
+                f"the lock has no digest for {container.image}, so that image is not pinned and will not run",
+            )
         return replace(
             resolution,
-            container=self._container(resolution.container, pinned, target),
+            container=container,
             resources=self._resources(resolution.resources, pin),
             packages=pinned.packages,
             candidates=tuple(_under_lock(candidate, pinned) for candidate in free.candidates),
@@ -126,7 +128,9 @@ class LockedResolver:
             )
         if digest := pinned.container.digest:
             return replace(container, image=f"{image_repository(container.image)}@{digest}")
-        return container
+        if container.image.startswith(BUILT_IMAGE_PREFIX):
+            return container
+        return replace(container, locked_id=pinned.container.image_id)
 
     def _resources(self, resources: Sequence[Resource], pin: LockedModel) -> tuple[Resource, ...]:
         named, locked = [(r.role, r.name) for r in resources], [(f.role, f.name) for f in pin.files]

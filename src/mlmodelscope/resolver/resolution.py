@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from mlmodelscope.errors import ResolutionError
 from mlmodelscope.manifests.documents import FrameworkDocument, ModelDocument
 from mlmodelscope.manifests.entries import images_by_slot, normalize_name
 from mlmodelscope.manifests.resources import Resource, list_resources
@@ -19,6 +20,18 @@ BUILT_IMAGE_PREFIX = "mlmodelscope.invalid/"
 class Container:
     image: str
     source: Literal["manifest", "framework"]
+    locked_id: str | None = None
+    """Under a lock that has no digest for the image: its ID, or empty if the lock lacks that too."""
+
+    def check(self, image_id: str) -> None:
+        """Refuses an image that a lock does not vouch for."""
+        if self.locked_id not in (None, image_id):
+            pinned = f"has {self.locked_id}" if self.locked_id else "could not pin it"
+            raise ResolutionError(
+                f"the image {self.image} has the ID {image_id}, and the lock {pinned}",
+                code="LOCK_DRIFT" if self.locked_id else "NOT_LOCKED",
+                hint="If this is the right image, run `modelscope lock` again on this machine.",
+            )
 
 
 @dataclass(frozen=True)
@@ -48,6 +61,7 @@ class Resolution:
     def to_json(self) -> dict[str, Any]:
         model, framework = self.model.manifest, self.framework.manifest
         substitute = framework.recipe.substitute if framework.recipe else ""
+        container = {"image": self.container.image, "source": self.container.source}
         return {
             "model": {"name": model.name, "version": model.version},
             "framework": {
@@ -57,7 +71,7 @@ class Resolution:
                 **({"substitute": substitute} if substitute else {}),
             },
             "platform": dict(vars(self.platform)),
-            "container": dict(vars(self.container)) if self.platform.system == CONTAINER_SYSTEM else None,
+            "container": container if self.platform.system == CONTAINER_SYSTEM else None,
             "resources": [{"role": resource.role, "url": resource.url} for resource in self.resources],
             **({} if self.packages is None else {"packages": list(self.packages)}),
         }

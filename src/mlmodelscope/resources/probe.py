@@ -29,6 +29,7 @@ def read_url(url: str, settings: Settings, limit: int, reporter: Reporter = SILE
     with open_cache(settings, reporter) as cache, Run(settings, reporter) as run:
         request = Request([resource], cache, run, size_limit=limit)
         content = request.pinned() or request.obtain()
+        request.note_use()
         if "" not in content.files:
             raise FetchError("this is a folder, not a file", code="NOT_FOUND", place=resource.url)
         path = cache.blobs.path(content.files[""])

@@ -1,6 +1,8 @@
 """Gets what one URL holds into the cache: from the cache itself if it is pinned, and else from its source."""
 
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from mlmodelscope.digests import is_md5, tree_digest
@@ -68,6 +70,12 @@ class Request:
             waiting_for = f"another process that is fetching {self._resources[0].url}"
             lock.acquire(waiting_for, self._run.reporter, sleep=self._run.sleep)
             return self.pinned() or self._fetch(route)
+
+    def note_use(self) -> None:
+        """Keeps `prune` from a file that belongs to no model's folder."""
+        for key in (self._pin_key, self._latest_key):
+            with suppress(FileNotFoundError):
+                os.utime(self._cache.sources / key)
 
     def _candidates(self) -> Iterator[tuple[bool, Content]]:
         for key in (self._pin_key, self._latest_key):

@@ -42,7 +42,7 @@ def register(commands: options.Commands) -> None:
 
 
 def run_list(arguments: argparse.Namespace) -> int:
-    from mlmodelscope.api.fetching import list_builds, list_cache
+    from mlmodelscope.api.caching import list_builds, list_cache
 
     settings = options.settings_from(arguments)
     models, builds = (
@@ -68,7 +68,7 @@ def run_list(arguments: argparse.Namespace) -> int:
 
 
 def run_verify(arguments: argparse.Namespace) -> int:
-    from mlmodelscope.api.fetching import verify_cache
+    from mlmodelscope.api.caching import verify_cache
 
     result = verify_cache(settings=options.settings_from(arguments), reporter=Terminal())
     if arguments.json:
@@ -86,7 +86,7 @@ def run_verify(arguments: argparse.Namespace) -> int:
 def run_prune(arguments: argparse.Namespace) -> int:
     from datetime import timedelta
 
-    from mlmodelscope.api.fetching import prune_builds, prune_cache
+    from mlmodelscope.api.caching import prune_builds, prune_cache
 
     age, dry_run, settings = (
         timedelta(days=arguments.older_than),
