@@ -11,6 +11,7 @@ from support.registry_fixtures import running_registry
 from support.shelves import write_framework, write_model
 
 from mlmodelscope.access import Access
+from mlmodelscope.api.fetching import fetch
 from mlmodelscope.api.registry import add, list_manifests
 from mlmodelscope.api.resolving import find_model, resolve
 from mlmodelscope.errors import RegistryError, SetupError
@@ -217,3 +218,24 @@ def test_an_offer_of_http_2_does_not_cost_a_request_its_body(registry_server):
         f"{registry_server.url}/v1/blobs/missing", json={"sizes": {GRAPH: 5}}, headers=headers
     )
     assert reply.json() == {"missing": [GRAPH]}
+
+
+def test_prune_removes_the_copies_of_a_teams_files_but_not_a_running_models(
+    tmp_path, registry_server, command, home
+):
+    for name in ("old", "running", "shared"):
+        (tmp_path / name).write_text(name)
+    add(
+        [
+            write_model(tmp_path, n, model={"graph_path": n, "weights_path": "shared"})
+            for n in ("old", "running")
+        ]
+    )
+    fetch("old").close()
+    with fetch("running"):
+        command("cache", "prune")
+        assert len(list(home.glob("remotes/*/blobs/*"))) == 3
+        command("cache", "prune", "--all")
+    assert sorted(path.read_text() for path in home.glob("remotes/*/blobs/*")) == ["running", "shared"]
+    command("fetch", "running", "--offline")
+    command("fetch", "old")

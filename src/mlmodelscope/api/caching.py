@@ -1,9 +1,13 @@
 """Lists, verifies and prunes what is kept on this machine: models' files, environments and images."""
 
+import time
+from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mlmodelscope.progress import SILENT, Reporter
+from mlmodelscope.registry.copies import prune_copies
 from mlmodelscope.resources import upkeep
 from mlmodelscope.resources.cache import open_cache
 from mlmodelscope.resources.upkeep import CachedModel, Pruning, Verification
@@ -54,7 +58,16 @@ def prune_cache(
 ) -> Pruning:
     """Removes unfinished downloads, and the models that have gone unused for that long.
 
+    That includes this machine's copies of a team registry's files.
+
     It waits for any fetch that is under way, and never removes what a running model uses.
     """
-    with open_cache(settings or Settings.from_environment(), reporter, exclusive=True) as cache:
-        return upkeep.prune(cache, unused_for, dry_run=dry_run)
+    settings, cutoff = settings or Settings.from_environment(), time.time() - unused_for.total_seconds()
+    with open_cache(settings, reporter, exclusive=True) as cache:
+        pruning = upkeep.prune(cache, unused_for, dry_run=dry_run)
+        sources = {folder for model in pruning.kept for url in model.urls for folder in Path(url).parents}
+
+        def is_wanted(folder: Path) -> bool:
+            return folder in sources or folder.stat().st_mtime > cutoff
+
+        return replace(pruning, freed=pruning.freed + prune_copies(settings, is_wanted, dry_run=dry_run))

@@ -77,6 +77,9 @@ class Blobs:
                     shutil.copyfile(source, scratch)
                 destination.parent.mkdir(parents=True, exist_ok=True)
                 scratch.replace(destination)
+        # Its time says when it was last used, where it can be set.
+        with suppress(OSError):
+            os.utime(folder)
 
     def discard(self, files: Files, is_used: Callable[[str], bool]) -> None:
         """`is_used` is asked about the folder's name, and about each SHA-256."""

@@ -21,6 +21,7 @@ from mlmodelscope.manifests.entries import Entry, Query, normalize_name
 from mlmodelscope.progress import SILENT, Advance, Reporter
 from mlmodelscope.registry import messages
 from mlmodelscope.registry.blobs import CHUNK_BYTES, Blobs, read_chunks
+from mlmodelscope.registry.copies import copies_folder
 from mlmodelscope.registry.records import Outcome, Record, Submission
 from mlmodelscope.settings import Settings
 
@@ -56,7 +57,7 @@ class Client:
             raise SetupError(
                 "a registry's URL starts with http:// or https://", code="BAD_SETTING", place=self._place
             )
-        self._copies = settings.home / "remotes" / hashlib.sha256(self._url.encode()).hexdigest()[:16]
+        self._copies = copies_folder(self._url, settings)
         self.blobs = Blobs(self._copies)
         self._offline = settings.offline
         self._told_offline = False
