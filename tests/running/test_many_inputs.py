@@ -79,10 +79,11 @@ def test_text_reaches_a_hook_as_text(warm, cli, tmp_path):
     assert filed["result"]["y"] == [8, 2, 0]
 
 
-def test_an_empty_folder_is_an_error(start, tmp_path):
+def test_an_empty_folder_or_file_of_lines_is_an_error(start, tmp_path):
     (tmp_path / "empty").mkdir()
-    [prediction] = start().predict_many([tmp_path / "empty"])
-    assert prediction.error.code == "NO_INPUTS"
+    (tmp_path / "blank.jsonl").write_text("\n \n")
+    predictions = start().predict_many([tmp_path / "empty", tmp_path / "blank.jsonl"])
+    assert [each.error.code for each in predictions] == ["NO_INPUTS"] * 2
 
 
 def test_python_takes_paths_bytes_and_pictures_alike(start):

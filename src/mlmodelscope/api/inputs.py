@@ -51,14 +51,22 @@ def _expand_path(name: str, takes_text: bool, parents: tuple[Path, ...]) -> Iter
         if name and path.is_dir():
             yield from _expand_folder(name, takes_text, parents)
         elif path.suffix.lower() == ".jsonl":
-            with path.open("rb") as lines:
-                for number, line in enumerate(lines, 1):
-                    if line.removeprefix(codecs.BOM_UTF8).strip():
-                        yield NamedInput(f"{name}:{number}", partial(parse_json, line))
+            yield from _expand_lines(name)
         else:
             yield NamedInput(name, partial(read_input_file, path, takes_text))
     except OSError as error:
         yield _failing(name, unreadable(error))
+
+
+def _expand_lines(name: str) -> Iterator[NamedInput]:
+    found = False
+    with Path(name).open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            if line.removeprefix(codecs.BOM_UTF8).strip():
+                found = True
+                yield NamedInput(f"{name}:{number}", partial(parse_json, line))
+    if not found:
+        yield _failing(name, InputError("the file holds no lines", code="NO_INPUTS"))
 
 
 def _expand_folder(name: str, takes_text: bool, parents: tuple[Path, ...]) -> Iterator[NamedInput]:
