@@ -14,6 +14,7 @@ from mlmodelscope.resolver.lock import Lock
 from mlmodelscope.resolver.locked import LockedResolver
 from mlmodelscope.resolver.resolution import Resolution
 from mlmodelscope.settings import Settings
+from mlmodelscope.whole_files import write_whole
 
 
 def read_lock(path: PathLike) -> Lock:
@@ -40,13 +41,7 @@ def _resolver(text: bytes, place: str) -> LockedResolver:
 
 
 def write_lock(lock: Lock, path: Path) -> None:
-    path = path.resolve()
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        partial.write_text(json.dumps(lock.to_json(), indent=2) + "\n", encoding="ascii")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_whole(path.resolve(), json.dumps(lock.to_json(), indent=2).encode() + b"\n")
 
 
 def verify_local_files(resolution: Resolution, settings: Settings, reporter: Reporter = SILENT) -> None:

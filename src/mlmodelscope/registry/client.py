@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,6 +23,7 @@ from mlmodelscope.registry.blobs import CHUNK_BYTES, Blobs, read_chunks
 from mlmodelscope.registry.copies import copies_folder
 from mlmodelscope.registry.records import Outcome, Record, Submission
 from mlmodelscope.settings import Settings
+from mlmodelscope.whole_files import write_whole
 
 TOKEN_SETTING = "MLMODELSCOPE_REGISTRY_TOKEN"
 
@@ -168,9 +168,7 @@ class Client:
             with suppress(OSError):
                 self.blobs.make_root()
                 copy.parent.mkdir(exist_ok=True)
-                partial = copy.with_suffix(f".{os.urandom(8).hex()}")
-                partial.write_bytes(response.content)
-                partial.replace(copy)
+                write_whole(copy, response.content)
         return reply
 
     def _post(self, path: str, body: object, form: type[Reply]) -> Reply:
