@@ -2,7 +2,8 @@
 
     python benchmarks/growth.py [--only WORD...]
 
-A ratio above ten means that time grows faster than the job. The first runs have uv's cache warm.
+A ratio above ten means that time grows faster than the job. The first runs keep uv's cache, and Docker's
+images unless `modelscope cache prune --all` has removed them.
 """
 
 import argparse
@@ -91,7 +92,8 @@ def weights(folder, mib):
     os.utime(folder / "wide.onnx", (1e9, 1e9))
     (folder / "home").mkdir()
     (folder / "home/environments").symlink_to(KEPT / "home/environments")
-    yield "init, MiB of weights", run("init", folder / "wide.onnx", "--output", folder / "wide.yml")
+    write_model(folder / "wide.yml", graph_path="wide.onnx")
+    yield "init, MiB of weights", run("init", folder / "wide.onnx")
     yield "first inspect, MiB of weights", run("inspect", folder / "wide.yml")
     yield "inspect, MiB of weights", run("inspect", folder / "wide.yml")
 
@@ -134,7 +136,7 @@ def models(folder, count):
 
 def first_runs(folder):
     yield "predict resnet-50", run("predict", "resnet-50", PHOTOS[0])
-    yield "the same in Docker, without images", run("predict", "resnet-50", PHOTOS[0], "--runtime", "docker")
+    yield "predict resnet-50 in Docker", run("predict", "resnet-50", PHOTOS[0], "--runtime", "docker")
     yield "build resnet-50", run("build", "resnet-50")
     yield "build resnet-50 again", run("build", "resnet-50")
 
