@@ -103,6 +103,19 @@ def test_a_checksum_may_be_the_archives_or_the_members(archive, scripted, settin
     assert notes.text.count(meaning) == len(scripted.exchanges) == 1
 
 
+def test_a_members_checksum_does_not_vouch_for_the_members_beside_it(archive, scripted, settings):
+    old, new = (tar_of({"net.pb": b"graph", "side": noise(2 * MIB, seed)}) for seed in (0, 1))
+
+    def overwrite_in_place(exchange):
+        if exchange.number == 0:
+            exchange.body = old[:MIB] + new[MIB:]
+            scripted.put("download", new)
+
+    scripted.script = overwrite_in_place
+    with fetch_model(resources_of(**archive(old), graph_checksum=md5(b"graph")), settings) as folder:
+        assert sha256((folder.path / "side").read_bytes()) == sha256(noise(2 * MIB, 1))
+
+
 def test_a_checksum_of_neither_names_all_three(archive, settings):
     data = tar_of(MEMBERS)
     message = refusal("CHECKSUM_MISMATCH", settings, checksum=md5(b"x"), **archive(data))

@@ -128,7 +128,8 @@ class Request:
             commit=self._commit,
             confined_to=None if route.is_mirrored else self._resources[0].confined_to,
             is_mirrored=route.is_mirrored,
-            is_checked=all(resource.checksums for resource in self._resources),
+            # An archive's checksum may be only one member's.
+            is_checked=not self._is_archive and all(resource.checksums for resource in self._resources),
             wants_md5=any(map(is_md5, self._checksums)),
             size_limit=self._size_limit,
         )
