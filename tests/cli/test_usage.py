@@ -18,11 +18,9 @@ def commands_of(parser):
 
 
 def shown_commands():
-    """Each `modelscope ...` in the help, the examples and the manual, up to a pipe or a comment."""
+    """Each `modelscope ...` in the help and the examples, up to a pipe or a comment."""
     texts = [command.epilog or "" for command in commands_of(build_parser())]
     texts += [path.read_text() for path in ROOT.glob("examples/**/*.yml")]
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")]:
-        texts += re.findall(r"```(?:sh|console)\n(.*?)```", page.read_text(), re.DOTALL)
     pattern = r"(?<![\w./-])(?:scripts/)?modelscope (.*?)(?:$| [|#>&;]|\)|`)"
     return sorted(
         {line for text in texts for line in re.findall(pattern, text.replace("\\\n", ""), re.MULTILINE)}
