@@ -9,7 +9,9 @@ from support.models import write_model
 
 import mlmodelscope
 from mlmodelscope.containers.images import base_image
+from mlmodelscope.containers.packages import compile_packages
 from mlmodelscope.manifests.builtin import builtin_frameworks
+from mlmodelscope.platforms import Platform
 from mlmodelscope.settings import Settings
 
 
@@ -66,6 +68,24 @@ def test_nothing_is_built_from_source(tmp_path):
         ):
             mlmodelscope.load(write_model(tmp_path), frameworks=frameworks)
     assert not (tmp_path / "built").exists()
+
+
+def test_settings_left_in_the_temporary_folder_do_not_steer_uv(tmp_path, cli, monkeypatch):
+    (tmp_path / "uv.toml").write_text("no-index = true")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    cli("lock", write_model(tmp_path, framework="1.32"), cwd=tmp_path)
+    assert any("onnxruntime==1.32.0" in path.read_text() for path in tmp_path.glob("*.lock"))
+
+
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+def test_pytorch_brings_what_only_gpus_use_only_for_gpus(settings, device):
+    recipe = next(
+        each.manifest.recipe for each in builtin_frameworks("PyTorch") if each.manifest.version == "2.16.0"
+    )
+    pinned = compile_packages(recipe, ["torchvision"], Platform("linux", "amd64", device), settings)
+    names = {package.partition("==")[0] for package in pinned}
+    assert {"torch", "torchvision"} <= names
+    assert ("triton" in names) == ("nvidia-cusolver" in names) == (device == "gpu")
 
 
 def test_the_default_base_has_the_recipes_python(home):

@@ -77,8 +77,7 @@ if EVERY_RECIPE:
     @pytest.mark.parametrize("framework", sorted(FORMATS))
     def test_it_runs_in_an_image(framework, native, old_python_base, capfd):
         capfd.readouterr()
-        # A current PyTorch's layer is several GB, nearly all of it CUDA.
-        made = native(framework, "1.2.0" if framework == "PyTorch" else None)
+        made = native(framework)
         image = made.image()
         with mlmodelscope.load(made.manifest(), runtime="docker") as model:
             scores = made.scores(model.predict(image))

@@ -1,10 +1,13 @@
 import json
+import os
 import socket
 
 import pytest
 from support.models import write_model
+from support.registry_fixtures import running_registry
 
 import mlmodelscope
+from mlmodelscope.platforms import host_platform
 
 WHOAMI = "import os\ndef postprocess(ctx, data): return [os.getuid()]"
 NO_DOCKER = "unix:///nonexistent/docker.sock"
@@ -67,6 +70,35 @@ def test_untrusted_code_goes_to_docker_by_default(docker, cli, tmp_path):
     finished = cli("predict", write_model(tmp_path, postprocess=WHOAMI), tmp_path / "input.json", "--json")
     assert json.loads(finished.stdout)["result"] == 65534
     assert "in Docker, as it has untrusted code (hooks)" in finished.stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ({"format": 2, "paths": ["/"]}, "later release"),
+        ({"format": 1, "paths": "/"}, "damaged"),
+        ([], "damaged"),
+    ],
+)
+def test_a_trust_file_that_cannot_be_read_trusts_nothing(cli, home, content, words):
+    (home / "trusted.json").write_text(json.dumps(content))
+    assert words in cli("trust", expect=1).stderr
+
+
+def test_a_teammates_recipe_is_not_trusted_on_the_registrys_own_machine(cli, home, tmp_path):
+    recipe = {"adapter": "onnxruntime", "python": ">=3.11", "packages": ["onnxruntime"]}
+    recipe["platforms"] = [str(host_platform()).removesuffix("/cpu")]
+    (tmp_path / "new.yml").write_text(
+        json.dumps({"name": "Onnxruntime", "version": "9.0.0", "recipe": recipe})
+    )
+    with running_registry(home) as server:
+        teammate = {
+            "MLMODELSCOPE_HOME": str(tmp_path / "theirs"),
+            "MLMODELSCOPE_REGISTRY_TOKEN": server.token,
+        }
+        cli("add", tmp_path / "new.yml", "--registry", server.url, env=os.environ | teammate)
+    with pytest.raises(mlmodelscope.TrustError, match="a recipe from a remote registry"):
+        mlmodelscope.load(write_model(tmp_path, framework="9"), runtime="local")
 
 
 def test_workers_never_see_our_tokens(start, monkeypatch):

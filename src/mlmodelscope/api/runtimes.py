@@ -85,7 +85,10 @@ def prepare_launch(placement: Placement, settings: Settings, reporter: Reporter)
     with ExitStack() as held:
         if engine:
             held.callback(engine.close)
-        files = held.enter_context(fetch_model(resolution.resources, settings, reporter))
+        has_code = resolution.model.hooks.sources or resolution.framework.manifest.adapter_code
+        files = held.enter_context(
+            fetch_model(resolution.resources, settings, reporter, reader="hooks" if has_code else "framework")
+        )
         if engine is None:
             interpreter = local_interpreter(Needs.of(resolution), settings, reporter, held)
             bundle = make_bundle(resolution, files, interpreter, files.path)

@@ -1,9 +1,9 @@
 """Whose code may run on this machine, outside a container."""
 
-import json
 import os
 from pathlib import Path
 
+from mlmodelscope.containers.records import read_record, write_record
 from mlmodelscope.errors import SetupError
 from mlmodelscope.manifests.documents import FrameworkDocument, Origin
 from mlmodelscope.manifests.framework import FrameworkManifest
@@ -35,25 +35,32 @@ def trust(
         if not revoke and not target.exists():
             raise SetupError("there is no such file or folder", code="NOT_FOUND", place=str(path))
         paths = sorted(trusted - {target} if revoke else trusted | {target})
-        staging = store.with_suffix(".partial")
-        staging.write_text(json.dumps([str(entry) for entry in paths], indent=2))
-        staging.replace(store)
+        write_record(store, {"paths": [str(entry) for entry in paths]})
     return paths
 
 
 def trusted_paths(settings: Settings | None = None) -> list[Path]:
     """The files and folders whose manifests may run code on this machine."""
     store = _store(settings or Settings.from_environment())
-    try:
-        return [Path(entry) for entry in json.loads(store.read_bytes())] if store.exists() else []
-    except (ValueError, TypeError):
-        raise SetupError("it is not a JSON list of paths", code="BAD_SETTING", place=str(store)) from None
+    if not store.exists():
+        return []
+    paths = read_record(store).get("paths")
+    if not isinstance(paths, list) or not all(isinstance(each, str) and each[:1] == "/" for each in paths):
+        raise SetupError(
+            "it is damaged",
+            code="BAD_SETTING",
+            place=str(store),
+            hint="Remove it, and trust your folders again.",
+        )
+    return list(map(Path, paths))
 
 
 def untrusted_code(resolution: Resolution, settings: Settings) -> str | None:
     """What the model would run on this machine that the user has not vouched for."""
     model, framework = resolution.model, resolution.framework
-    if framework.origin.kind in ("remote", "url"):
+    # What a registry's server has stored for others has no source on this machine.
+    is_from_others = framework.origin.kind == "registry" and framework.origin.added_from is None
+    if framework.origin.kind in ("remote", "url") or is_from_others:
         return "a recipe from a remote registry"
     if has_untrusted_adapter(framework, settings):
         return f"the adapter in {framework.origin.location}"
@@ -87,7 +94,7 @@ def _is_trusted(origin: Origin, settings: Settings) -> bool:
         manifest: Path | None = Path(origin.location).resolve()
     else:
         manifest = origin.added_from if origin.kind == "registry" else None
-    return manifest is not None and any(manifest.is_relative_to(path) for path in trusted_paths(settings))
+    return manifest is not None and any(map(manifest.is_relative_to, trusted_paths(settings)))
 
 
 def _store(settings: Settings) -> Path:

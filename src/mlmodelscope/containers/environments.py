@@ -85,15 +85,14 @@ def _build(folder: Path, needs: Needs, settings: Settings) -> str:
             "--no-project",
             "--relocatable",
             f"--python={sys.executable if is_ours_allowed else wanted}",
-            str(folder),
+            str(folder.absolute()),
         ],
-        folder.parent,
         settings,
         failure=f"{needs.title} needs Python {wanted}, which was neither found nor fetched",
         hint=f"Install one and put it on PATH, for example with `conda create -n old -c conda-forge "
         f"python={allowed[0]}`. Or use --runtime docker.",
     )
-    destination = Destination.interpreter(_python_of(folder))
+    destination = Destination.interpreter(_python_of(folder.absolute()))
     pinned = needs.locked or pin_recipe(needs.recipe, needs.requirements, needs.device, destination, settings)
     install(pinned, destination, settings, index_options(needs.recipe))
     return _content(needs, next(folder.glob("lib/python3.*")).name.removeprefix("python"), pinned)

@@ -70,9 +70,11 @@ def pin_recipe(
     framework = recipe.gpu_packages if device == "gpu" else recipe.packages
     options = index_options(recipe)
     dated = [f"--exclude-newer={recipe.exclude_newer}"] if recipe.exclude_newer else []
-    without = {canonicalize_name(name) for name in recipe.without}
+    named = set(map(_name, framework))
+    without = {canonicalize_name(name) for name in recipe.without} - named
     if without and requirements:
-        without -= set(map(_name, pin(requirements, destination, settings, options=options)))
+        # Not those that they need only through the framework, as torchvision does through torch.
+        without -= set(map(_name, pin(requirements, destination, settings, options=options, without=named)))
     implied = [text for text in requirements if text in IMPLIED_PACKAGES.values()]
     pinned = pin([*framework, *implied], destination, settings, options=options + dated, without=without)
     if len(implied) == len(requirements):
@@ -95,28 +97,26 @@ def pin(
     without: Iterable[str] = (),
 ) -> tuple[str, ...]:
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        _write_requirements(folder / "wanted.txt", requirements)
+        wanted, pinned, excluded = (Path(scratch, f"{name}.txt") for name in ("wanted", "pinned", "without"))
+        _write_requirements(wanted, requirements)
         # uv keeps the versions that it finds in the output file wherever it can.
-        _write_requirements(folder / "pinned.txt", preferred)
-        _write_requirements(folder / "without.txt", without)
-        command = ["pip", "compile", "wanted.txt", "--excludes=without.txt", "--output-file=pinned.txt"]
-        command += ["--no-header", "--no-annotate", _WHEELS_ONLY]
+        _write_requirements(pinned, preferred)
+        _write_requirements(excluded, without)
+        command = ["pip", "compile", str(wanted), f"--excludes={excluded}", f"--output-file={pinned}"]
+        command += ["--no-header", "--no-annotate", _WHEELS_ONLY, *destination.options, *options]
         failure = f"no set of packages satisfies {', '.join(requirements)}"
-        run_uv(
-            [*command, *destination.options, *options], folder, settings, failure=failure, hint=_WHEELS_HINT
-        )
-        return tuple((folder / "pinned.txt").read_text().splitlines())
+        run_uv(command, settings, failure=failure, hint=_WHEELS_HINT)
+        return tuple(pinned.read_text().splitlines())
 
 
 def install(
     pinned: Sequence[str], destination: Destination, settings: Settings, options: Sequence[str]
 ) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        _write_requirements(Path(scratch, "pinned.txt"), pinned)
-        command = ["pip", "install", "--no-deps", "--requirements=pinned.txt", _WHEELS_ONLY]
+        _write_requirements(listing := Path(scratch, "pinned.txt"), pinned)
+        command = ["pip", "install", "--no-deps", f"--requirements={listing}", _WHEELS_ONLY]
         command += [*destination.options, *options]
-        run_uv(command, Path(scratch), settings, failure="the packages could not be installed")
+        run_uv(command, settings, failure="the packages could not be installed")
 
 
 def _name(requirement: str) -> str:

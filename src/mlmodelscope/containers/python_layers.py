@@ -11,7 +11,8 @@ from mlmodelscope.containers.needs import Needs, short_digest
 from mlmodelscope.containers.packages import Destination, index_options, install, pin, pin_recipe
 from mlmodelscope.containers.product import digest_of, predictor_files, predictor_requirements
 from mlmodelscope.containers.pythons import fetch_python
-from mlmodelscope.containers.usage import images_folder, read_record, write_record
+from mlmodelscope.containers.records import read_record, write_record
+from mlmodelscope.containers.usage import images_folder
 from mlmodelscope.platforms import Platform
 from mlmodelscope.settings import Settings
 
@@ -97,7 +98,12 @@ class PythonLayers:
         self, pinned: Sequence[str], scratch: Path, seen_at: str, options: Sequence[str] = ()
     ) -> dict[str, Path]:
         # Whatever the user's settings for uv: symbolic links to its cache would lead nowhere in the image.
-        options = [f"--target={scratch}", "--link-mode=hardlink", "--no-compile-bytecode", *options]
+        options = [
+            f"--target={scratch.absolute()}",
+            "--link-mode=hardlink",
+            "--no-compile-bytecode",
+            *options,
+        ]
         install(pinned, self._destination, self.settings, options)
         return content_of(scratch, seen_at)
 

@@ -32,6 +32,6 @@ def allowed_pythons(recipe: Recipe) -> list[str]:
 def fetch_python(version: str, arch: str, libc: str, scratch: Path, settings: Settings) -> Path:
     """The folder of uv's build of a Python for Linux, which runs wherever it is copied to."""
     build = f"cpython-{version}-linux-{machine_name(arch)}-{libc}"
-    command = ["python", "install", "--no-bin", f"--install-dir={scratch}", build]
-    run_uv(command, scratch, settings, failure=f"uv could not fetch Python {version}")
+    command = ["python", "install", "--no-bin", f"--install-dir={scratch.absolute()}", build]
+    run_uv(command, settings, failure=f"uv could not fetch Python {version}")
     return next(scratch.glob("cpython-*")).resolve()

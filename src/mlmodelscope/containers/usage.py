@@ -1,19 +1,15 @@
 """What has been built for this home, when each was last used, and whether it is in use now."""
 
-import json
-import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mlmodelscope.errors import SetupError
+from mlmodelscope.containers.records import read_record, write_record
 from mlmodelscope.progress import Reporter
 from mlmodelscope.resources.locks import FileLock
 from mlmodelscope.settings import Settings
-
-_FORMAT = 1
 
 
 def environments_folder(settings: Settings) -> Path:
@@ -62,22 +58,3 @@ class Entry:
 
 def entries_in(folder: Path) -> list[Entry]:
     return [Entry(path.with_suffix("")) for path in sorted(folder.glob("*.json"))]
-
-
-def read_record(path: Path) -> dict[str, Any]:
-    """Empty if it is missing or damaged, since each can be made again."""
-    try:
-        record = dict(json.loads(path.read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
-        return {}
-    if record.get("format") != _FORMAT:
-        hint = "Upgrade mlmodelscope, or use another MLMODELSCOPE_HOME."
-        raise SetupError("a later release wrote it", code="BAD_SETTING", place=str(path), hint=hint)
-    return record
-
-
-def write_record(path: Path, facts: dict[str, object]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(f".{uuid.uuid4().hex}.draft")
-    draft.write_text(json.dumps({"format": _FORMAT, **facts}))
-    draft.replace(path)

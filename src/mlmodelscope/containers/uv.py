@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 from mlmodelscope.errors import SetupError
@@ -15,8 +16,8 @@ def machine_name(arch: str) -> str:
     return _MACHINES.get(arch, arch)
 
 
-def run_uv(arguments: list[str], folder: Path, settings: Settings, *, failure: str, hint: str = "") -> str:
-    """Runs in `folder`, so that no project in the user's working folder configures it."""
+def run_uv(arguments: list[str], settings: Settings, *, failure: str, hint: str = "") -> None:
+    """Paths must be absolute. The user's own settings for uv hold, but not those of any project."""
     from uv import find_uv_bin
 
     environment = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
@@ -25,9 +26,11 @@ def run_uv(arguments: list[str], folder: Path, settings: Settings, *, failure: s
     # uv assumes macOS 13, which current frameworks have left behind.
     environment.setdefault("MACOSX_DEPLOYMENT_TARGET", "14.0")
     command = [find_uv_bin(), "--quiet", "--color=never", *["--offline"] * settings.offline, *arguments]
-    finished = subprocess.run(
-        command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        # uv would look for one in each folder above, and anyone can write to /tmp.
+        Path(folder, "uv.toml").touch()
+        finished = subprocess.run(
+            command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )
     if finished.returncode:
         raise SetupError(f"{failure}:\n{finished.stderr.strip()}", code="ENVIRONMENT_FAILED", hint=hint)
-    return finished.stdout
