@@ -31,7 +31,7 @@ def unreachable_image():
 @pytest.fixture
 def derive(docker, base_image):
     def build(name, instructions):
-        tag = f"mlmodelscope.invalid/test:{name}"
+        tag = f"example.invalid/test:{name}"
         docker("build", "--tag", tag, "-", input=f"FROM {base_image}\n{instructions}\n")
         return tag
 
@@ -63,6 +63,13 @@ def test_an_override_without_python_says_what_it_lacks(derive, start):
     image = derive("no-python", "RUN rm -f /usr/bin/python* /usr/local/bin/python*")
     with pytest.raises(mlmodelscope.SetupError, match=r"lacks Python 3\.11 or later"):
         start(container=everywhere(image), runtime="docker")
+
+
+def test_a_lock_refuses_an_image_that_was_rebuilt_under_its_name(derive, cli, tmp_path):
+    manifest = write_model(tmp_path, container=everywhere(derive("rebuilt", "ENV MARK=first")))
+    cli("lock", manifest, cwd=tmp_path)
+    derive("rebuilt", "ENV MARK=second")
+    assert "LOCK_DRIFT" in cli("build", manifest, "--locked", cwd=tmp_path, expect=1).stderr
 
 
 def test_a_base_without_an_old_python_says_how_to_make_one(docker, tmp_path):

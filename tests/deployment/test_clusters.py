@@ -93,6 +93,9 @@ class TestBuiltImages:
         assert "health_check" in result["seen"]
         assert site.token not in result["seen"]
         assert (result["user"], result["reads_server"]) == (65534, False)
+        # fuse-overlayfs hides an unreadable program by itself, but the kernel's overlay needs this too.
+        status = ("--entrypoint=stat", image, "--format=%A %g", "/opt/mlmodelscope/bin/env")
+        assert site.manager.docker("run", "--rm", *status) == "-rwx--s--x 65533"
 
     def test_new_weights_change_one_layer_and_text_stays_text(self, site, tmp_path):
         description, marker = 'Costs $HOME <<EOF\nRUN exit 1 \\" \\', tmp_path / "ran"
@@ -126,7 +129,10 @@ class TestBuiltImages:
         manifest = write_model(tmp_path / "plain")
         pushed = build(site, manifest, "--push", f"--image-repo={IMAGE_REPO}")
         tag = pushed["tag"].rpartition(":")[2]
-        accept = {"Accept": "application/vnd.docker.distribution.manifest.v2+json"}
+        kinds = (
+            "application/vnd.docker.distribution.manifest.v2+json, application/vnd.oci.image.manifest.v1+json"
+        )
+        accept = {"Accept": kinds}
         stored = site.request("GET", f"http://{REGISTRY}/v2/models/manifests/{tag}", None, headers=accept)
         assert pushed["image"] == f"{IMAGE_REPO}@sha256:{hashlib.sha256(stored.content).hexdigest()}"
 
@@ -155,6 +161,7 @@ class TestOneNode:
         build(site, COLORS / "automatic.yml")
         variables = site.environment | {"PATH": f"{Path(sys.executable).parent}:{site.environment['PATH']}"}
         printed = site.hosts.call(run, ROOT / "examples/deploy/run.sh", env=variables).stdout
+        assert "on Onnxruntime 1." in printed
         for words in ("2 of 2 ready", '"label":"brown"', "3 of 3 ready", "model_ready", "Removed colors."):
             assert words in printed
 

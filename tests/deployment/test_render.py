@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import subprocess
 from importlib import resources
 
@@ -108,6 +109,19 @@ def test_haproxy_accepts_any_names(cli, tmp_path):
 )
 def test_refusals(cli, arguments, status, words):
     assert words in cli("deploy", *arguments, expect=status).stderr
+
+
+def test_a_cluster_that_never_answers_is_given_up(cli, tmp_path, monkeypatch):
+    program("kubectl")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        cluster = {"name": "c", "cluster": {"server": f"http://127.0.0.1:{silent.getsockname()[1]}"}}
+        contexts = [{"name": "c", "context": {"cluster": "c"}}]
+        (tmp_path / "none").write_text(
+            json.dumps({"clusters": [cluster], "contexts": contexts, "current-context": "c"})
+        )
+        monkeypatch.setenv("KUBECACHEDIR", str(tmp_path / "cache"))
+        refused = cli("deploy", "down", "--all", "--engine=kubernetes", "--wait=1", expect=1, timeout=30)
+    assert "DEPLOY_TIMEOUT" in refused.stderr
 
 
 @given(strategies.text(min_size=1, max_size=100))

@@ -56,7 +56,7 @@ class Deployments:
         self._target = target or Target()
         self._settings = settings or Settings.from_environment()
         self._reporter = reporter
-        self._cluster = _connect(self._target)
+        self._cluster = _connect(self._target, wait)
         self._rollout = Rollout(self._cluster, wait, reporter)
 
     def __enter__(self) -> "Deployments":
@@ -129,15 +129,13 @@ class Deployments:
                 engine, resolution, None, image_repo, bool(image_repo), self._settings, self._reporter
             )
         before = next((each for each in self._cluster.records() if each.deployment.name == name), None)
-        facts = {"name": name, "model": manifest.name, "version": manifest.version, "node": node}
-        facts |= {
-            "image": built.id if node else built.image,
-            "arch": arch,
-            "device": resolution.platform.device,
-        }
+        facts = planning.facts_of(resolution)
+        facts |= {"name": name, "node": node, "image": built.id if node else built.image}
         wanted = Deployment(**(before.deployment.model_dump() if before else {}) | facts | sizing)
         if before and (wanted, front) == (before.deployment, old_gateway):
             self._reporter.note(f"{name} is already deployed like this.")
+        if before and wanted.framework != before.deployment.framework:
+            self._reporter.note(f"{name} moves from {before.deployment.framework} to {wanted.framework}.")
         try:
             if front != old_gateway:
                 self._rollout.route(front, self._deployed() or [wanted], secrets, old_gateway)
@@ -261,10 +259,10 @@ class Deployments:
         return found
 
 
-def _connect(target: Target) -> Cluster:
+def _connect(target: Target, wait: float) -> Cluster:
     check_gateway_name(target.gateway)
     if target.engine == "kubernetes":
-        return Kubernetes(target.gateway, target.context, target.namespace)
+        return Kubernetes(target.gateway, target.context, target.namespace, wait)
     if target.engine != "swarm":
         raise InputError(f"the engine must be swarm or kubernetes, not {target.engine!r}")
     _refuse_on_swarm(target._asdict())

@@ -19,7 +19,8 @@ class ImagePin(NamedTuple):
 def pin_image(image: str, settings: Settings, reporter: Reporter) -> ImagePin:
     if image.startswith(BUILT_IMAGE_PREFIX) or "@" in image:
         return ImagePin(image.partition("@")[2])
-    from mlmodelscope.containers.docker_engine import Engine, reporting
+    from mlmodelscope.containers.docker_client import reporting
+    from mlmodelscope.containers.docker_engine import Engine
 
     try:
         with closing(Engine()) as engine, reporting("its registry did not give one"):

@@ -75,14 +75,13 @@ def render(
         resolution = resolve(
             model, arch=arch, stored_files=False, settings=settings, reporter=reporter, **resolving
         )
-        manifest, platform = resolution.model.manifest, resolution.platform
+        manifest = resolution.model.manifest
         own_name = name or deployment_name(manifest.name)
         if any(each.name == own_name for each in deployments):
             own_name = deployment_name(f"{manifest.name} {manifest.version}")
         check_name(own_name)
         planning.check_place(own_name, manifest.name, manifest.version, deployments)
-        facts = {"name": own_name, "model": manifest.name, "version": manifest.version, "image": image}
-        deployments.append(Deployment(arch=platform.arch, device=platform.device, **facts | sizing))
+        deployments.append(Deployment(name=own_name, image=image, **planning.facts_of(resolution) | sizing))
     objects = [each for one in deployments for each in kubernetes_objects.replica_objects(front, Record(one))]
     objects += kubernetes_objects.gateway_objects(
         front, kubernetes_objects.gateway_workload(front, deployments)

@@ -1,19 +1,18 @@
-"""The connection to Docker, and the confined containers that run models."""
+"""A Docker engine's images, and the confined containers that run models."""
 
 import socket
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import docker
 import requests
 from docker.errors import APIError, DockerException, NotFound
 from docker.types import DeviceRequest, LogConfig, Mount
-from docker.utils.socket import STDOUT, frames_iter
 
+from mlmodelscope.containers.docker_client import connect, follow, frames, reporting
 from mlmodelscope.errors import SetupError
 from mlmodelscope.platforms import Device, normalize_arch
 from mlmodelscope.progress import Reporter
@@ -39,7 +38,7 @@ class Engine:
 
     def __init__(self) -> None:
         try:
-            self.api = docker.from_env(timeout=600).api
+            self.api = connect()
             self._info = self.api.info()
         except (DockerException, requests.RequestException) as error:
             raise SetupError(
@@ -58,12 +57,12 @@ class Engine:
                 found = self.api.inspect_image(name)
             except NotFound:
                 return None
-        return Image(found["Id"], found["Architecture"], found["Size"])
+        return Image(found["Id"], found.get("Architecture", ""), found["Size"])
 
     def pull(self, name: str, reporter: Reporter, hint: str) -> Image:
         failure = f"the image {name} could not be pulled"
         with reporter.task(f"Pulling {name}"), reporting(failure, "PULL_FAILED", hint):
-            follow(self.api.pull(name, stream=True, decode=True))
+            follow(self.api.pull(name, stream=True, decode=True, platform=self.platform))
         image = self.find_image(name)
         assert image
         return image
@@ -125,6 +124,7 @@ class Sandbox:
             with reporting("the container did not start", "CONTAINER_FAILED"):
                 self._create(image, command, self._engine.confinement(mounts, device))
                 streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+                # Kept, since the connection closes with it.
                 self._attachment = self._api.attach_socket(self._name, streams)
                 self._socket: socket.socket = getattr(self._attachment, "_sock", self._attachment)
                 self._socket.settimeout(None)
@@ -138,8 +138,8 @@ class Sandbox:
 
     def output(self) -> Iterator[tuple[bool, bytes]]:
         """Until the container ends: whether each piece is from stdout, and the piece."""
-        for stream, piece in frames_iter(self._attachment, tty=False):
-            yield stream == STDOUT, piece
+        # The SDK's own reader polls the socket, and so waits for ever on what TLS has already decrypted.
+        return frames(self._socket.makefile("rb"))
 
     def remove(self) -> None:
         self._engine.remove_container(self._name)
@@ -148,6 +148,7 @@ class Sandbox:
         self._api.create_container(
             image.id,
             name=self._name,
+            platform=self._engine.platform,
             entrypoint=list(command),
             user=f"{NOBODY}:{NOBODY}",
             working_dir=SCRATCH,
@@ -162,23 +163,3 @@ class Sandbox:
                 **confinement, network_mode="none", auto_remove=True, log_config=LogConfig(type="none")
             ),
         )
-
-
-def follow(events: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Reads a pull or a push to its end. They answer 200 and report failure in the stream."""
-    seen: list[dict[str, Any]] = []
-    for event in events:
-        # `error` is the older field, which engines may drop.
-        if failure := event.get("errorDetail", {}).get("message") or event.get("error"):
-            raise DockerException(failure)
-        seen.append(event)
-    return seen
-
-
-@contextmanager
-def reporting(failure: str, code: str = "DOCKER_FAILED", hint: str = "") -> Iterator[None]:
-    try:
-        yield
-    except (DockerException, requests.RequestException) as error:
-        cause = error.explanation if isinstance(error, APIError) else error
-        raise SetupError(f"{failure}: {cause}", code=code, hint=hint) from None

@@ -1,11 +1,13 @@
 """Moves images between an engine and registries, for the engine's own architecture or another."""
 
 from contextlib import suppress
+from dataclasses import replace
 
-from docker.errors import APIError
+from docker.errors import APIError, NotFound
 from docker.utils import parse_repository_tag
 
-from mlmodelscope.containers.docker_engine import Engine, Image, follow, reporting
+from mlmodelscope.containers.docker_client import follow, reporting
+from mlmodelscope.containers.docker_engine import Engine, Image
 from mlmodelscope.containers.needs import short_digest
 from mlmodelscope.errors import InputError, SetupError
 from mlmodelscope.manifests.image_checks import IMAGE_NAME
@@ -25,16 +27,12 @@ class CrossEngine(Engine):
 
     def find_image(self, name: str, hint: str = "") -> Image | None:
         found = (Engine.find_image(self, each, hint) for each in (name, self._kept_as(name)))
-        return next((image for image in found if image and image.arch == self.arch), None)
+        return next((replace(image, arch=self.arch) for image in found if image and self._fits(image)), None)
 
     def pull(self, name: str, reporter: Reporter, hint: str) -> Image:
         """Leaves `name` meaning what it meant, so that this machine's own models still get their base."""
         native = Engine.find_image(self, name)
-        with reporter.task(f"Pulling {name}"), reporting(f"{name} could not be pulled", "PULL_FAILED", hint):
-            follow(self.api.pull(name, stream=True, decode=True, platform=self.platform))
-        pulled = Engine.find_image(self, name)
-        if not pulled or pulled.arch != self.arch:
-            raise SetupError(f"the image {name} is not for {self.arch}", code="UNUSABLE_IMAGE", hint=hint)
+        pulled = super().pull(name, reporter, hint)
         add_name(self, pulled.id, self._kept_as(name))
         if "@" not in name:
             if native:
@@ -42,7 +40,19 @@ class CrossEngine(Engine):
             else:
                 with suppress(APIError):
                     self.api.remove_image(name)
-        return pulled
+        return replace(pulled, arch=self.arch) if self._fits(pulled) else pulled
+
+    def _fits(self, image: Image) -> bool:
+        """In containerd's store one image has several platforms, and only the engine's own is described."""
+        if image.arch == self.arch:
+            return True
+        with reporting("the image's platform could not be checked"):
+            try:
+                probe = self.api.create_container(image.id, entrypoint=["true"], platform=self.platform)
+            except NotFound:
+                return False
+        self.remove_container(probe["Id"])
+        return True
 
     def _kept_as(self, name: str) -> str:
         return f"{BUILT_IMAGE_PREFIX}base:{self.arch}-{short_digest(name)}"

@@ -73,6 +73,9 @@ class _Assembly:
 
     def assemble(self) -> PredictorImage:
         self._image = self._base()
+        self._resolution.container.check(self._image.id)
+        if self._image.arch != self._engine.arch:
+            raise self._lacks(f"a build for {self._engine.arch}")
         try:
             self._pythons = survey_pythons(self._engine, self._image, self._settings)
         except SetupError as error:

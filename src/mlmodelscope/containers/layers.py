@@ -15,13 +15,17 @@ from docker.errors import DockerException
 from docker.types import LogConfig
 from docker.utils import parse_repository_tag
 
-from mlmodelscope.containers.docker_engine import LABEL, Engine, Image, reporting
+from mlmodelscope.containers.docker_client import reporting
+from mlmodelscope.containers.docker_engine import LABEL, Engine, Image
 from mlmodelscope.containers.layer_archive import Content, archive, size_of
 from mlmodelscope.containers.needs import short_digest
 from mlmodelscope.containers.usage import Entry, images_folder
+from mlmodelscope.printing import printable_lines
 from mlmodelscope.progress import Reporter
 from mlmodelscope.settings import Settings
 
+EMPTY_GROUP = 65533
+"""Has no members. A layer's command may give a file to it."""
 _DISK_HINT = "If the engine's disk is full, `modelscope cache prune` frees what has gone unused."
 
 
@@ -59,7 +63,7 @@ class Builder:
             return self.engine.find_image(tag) or self._build(parent, layer, tag, entry)
 
     def _build(self, parent: Image, layer: Layer, tag: str, entry: Entry) -> Image:
-        self.reporter.note(f"Building the image layer for {layer.title}; this happens once.")
+        self.reporter.note(f"Building the image layer for {layer.title}; later runs reuse it.")
         api, container = self.engine.api, _container_name(entry)
         failure = f"the image layer for {layer.title} could not be built"
         with _workplace(self.engine, entry), reporting(failure, "BUILD_FAILED", _DISK_HINT):
@@ -89,7 +93,10 @@ class Builder:
             user="0" if command else None,
             use_config_proxy=False,
             host_config=api.create_host_config(
-                **self.engine.restrictions(), network_mode="none", log_config=LogConfig(type="json-file")
+                **self.engine.restrictions(),
+                network_mode="none",
+                group_add=[EMPTY_GROUP],
+                log_config=LogConfig(type="json-file"),
             ),
         )
 
@@ -97,7 +104,7 @@ class Builder:
         api = self.engine.api
         api.start(container)
         if code := api.wait(container)["StatusCode"]:
-            output = api.logs(container, tail=10).decode(errors="replace")
+            output = printable_lines(api.logs(container, tail=10).decode(errors="replace"))
             raise DockerException(f"its command ended with code {code}\n{output}".strip())
 
 

@@ -11,23 +11,25 @@ from mlmodelscope.containers.bundling import make_bundle
 from mlmodelscope.containers.docker_engine import LABEL, NOBODY, Image
 from mlmodelscope.containers.images import PredictorImage, predictor_image
 from mlmodelscope.containers.layer_archive import Content
-from mlmodelscope.containers.layers import Builder, Layer
-from mlmodelscope.errors import SetupError
+from mlmodelscope.containers.layers import EMPTY_GROUP, Builder, Layer
 from mlmodelscope.manifests.urls import public_url
 from mlmodelscope.predictor.bundle import Bundle
 from mlmodelscope.predictor.serving.config import ServerConfig
 from mlmodelscope.predictor.serving.image_layout import BUNDLE_FILE, MODEL_FOLDER
+from mlmodelscope.printing import printable
 from mlmodelscope.resolver.resolution import BUILT_IMAGE_PREFIX, Resolution
 from mlmodelscope.resources.model_folder import ModelFolder
 
 _LARGE_BYTES = 1 << 20
 _MAX_LABEL = 1000
 _SEALED_ENV = "/opt/mlmodelscope/bin/env"
-# A health check is given the container's variables, the token among them. Linux hides a process from its
-# own user if that user cannot read its program, so checks start through such a copy of `env -i`.
+# A health check is given the container's variables, the token among them, so it starts through a copy of
+# `env -i` that Linux hides from its own user. The copy is unreadable, which hides it where capabilities are
+# dropped, and changes its group, which hides it where privileges may be gained.
 _SEAL_ENV = (
     f"import os, shutil; os.makedirs(os.path.dirname({_SEALED_ENV!r})); "
-    f"os.chmod(shutil.copy('/usr/bin/env', {_SEALED_ENV!r}), 0o711)"
+    f"copy = shutil.copy('/usr/bin/env', {_SEALED_ENV!r}); "
+    f"os.chown(copy, 0, {EMPTY_GROUP}); os.chmod(copy, 0o2711)"
 )
 _SECOND = 10**9
 _HEALTH_TIMING = {
@@ -41,11 +43,6 @@ _HEALTH_TIMING = {
 def model_image(builder: Builder, resolution: Resolution, files: ModelFolder) -> Image:
     """Builds whatever is missing. None of the manifest's code runs."""
     predictor = predictor_image(builder, resolution)
-    if predictor.image.arch != resolution.platform.arch:
-        raise SetupError(
-            f"the base image is for {predictor.image.arch}, not {resolution.platform.arch}",
-            code="UNUSABLE_IMAGE",
-        )
     bundle = make_bundle(resolution, files, predictor.worker, Path(MODEL_FOLDER))
     weights, rest = _split(files)
     rest[BUNDLE_FILE] = _portable_json(bundle).encode()
@@ -136,8 +133,4 @@ def _labels(resolution: Resolution) -> dict[str, str]:
         f"{LABEL}.framework": f"{framework.name} {framework.version}",
         f"{LABEL}.device": resolution.platform.device,
     }
-    return {name: _one_line(text) for name, text in labels.items()}
-
-
-def _one_line(text: str) -> str:
-    return "".join(char if char.isprintable() else " " for char in text[:_MAX_LABEL]).strip()
+    return {name: printable(text[:_MAX_LABEL]).strip() for name, text in labels.items()}

@@ -94,7 +94,8 @@ class _Sweep:
 
     def images(self, entries: list[Entry]) -> None:
         from mlmodelscope.containers import layer_stock
-        from mlmodelscope.containers.docker_engine import Engine, reporting
+        from mlmodelscope.containers.docker_client import reporting
+        from mlmodelscope.containers.docker_engine import Engine
 
         with closing(Engine()) as engine, engine.without_time_limit(), reporting("Docker refused"):
             if not self._dry_run:

@@ -3,6 +3,15 @@ import argparse
 from mlmodelscope.cli import options
 from mlmodelscope.cli.output import Terminal, print_json
 
+# The model's code may be untrusted, so the container is confined and is given only the token's hash.
+_HOW_TO_SERVE = """\
+To serve it:
+  export MLMODELSCOPE_TOKEN=$(openssl rand -hex 32)
+  docker run --rm -p 8080:8080 --read-only --tmpfs /tmp:exec \\
+    --cap-drop ALL --security-opt no-new-privileges \\
+    -e MLMODELSCOPE_TOKEN_SHA256=$(printf %s $MLMODELSCOPE_TOKEN | openssl sha256 -r | cut -c-64) \\
+    {image}"""
+
 
 def register(commands: options.Commands) -> None:
     parser = options.add_command(
@@ -51,8 +60,5 @@ def run(arguments: argparse.Namespace) -> int:
         print_json(built.to_json())
     else:
         print(built.image)
-        terminal.note(
-            "To serve it:\n  export MLMODELSCOPE_TOKEN=$(openssl rand -hex 32)\n"
-            f"  docker run --rm -p 8080:8080 -e MLMODELSCOPE_TOKEN {built.image}"
-        )
+        terminal.note(_HOW_TO_SERVE.format(image=built.image))
     return 0

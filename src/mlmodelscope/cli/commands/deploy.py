@@ -98,7 +98,7 @@ def register(commands: options.Commands) -> None:
         "render",
         run_render,
         "Print Kubernetes objects. It needs neither Docker nor a cluster.",
-        "deploy render resnet-50 --replicas 3 --image registry.example.com/team/models@sha256:...",
+        "deploy render resnet-50 --replicas 3 --image registry.example.com/team/resnet-50:1",
     )
     render.add_argument("inputs", metavar="MODEL", nargs="+", help=options.MODEL_HELP)
     render.add_argument(
@@ -226,7 +226,7 @@ def _show(status: "ClusterStatus", arguments: argparse.Namespace) -> int:
         return 0
     for each in status.deployments:
         described = each.deployment
-        title = f"{described.name}: {described.model} {described.version}"
+        title = f"{described.name}: {described.model} {described.version} on {described.framework}"
         print_table([[f"{title}, {each.ready} of {described.replicas} ready"], [f"  {described.image}"]])
         print_table(("", one.id, one.node, one.version, one.state, one.detail) for one in each.replicas)
     if status.gateways:

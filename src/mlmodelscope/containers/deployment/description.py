@@ -24,9 +24,12 @@ _SERVER = ServerConfig()
 class Deployment(Node):
     """The replicas of one model."""
 
+    format: Literal[1] = 1
     name: str
     model: str
     version: str
+    framework: str
+    """With its version."""
     image: str
     arch: str
     device: Device = "cpu"
@@ -63,6 +66,7 @@ class Deployment(Node):
 class Gateway(Node):
     """The proxy in front of a group of deployments. Its name starts the name of all that they are made of."""
 
+    format: Literal[1] = 1
     name: str
     source: str = OFFICIAL_GATEWAY_IMAGE
     """The image as it was asked for."""

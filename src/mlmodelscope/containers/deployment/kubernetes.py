@@ -28,7 +28,7 @@ _RESTARTED = "@"
 
 
 class Kubernetes:
-    def __init__(self, owner: str, context: str | None, namespace: str | None) -> None:
+    def __init__(self, owner: str, context: str | None, namespace: str | None, seconds: float) -> None:
         kubectl = shutil.which("kubectl")
         if not kubectl:
             raise SetupError(
@@ -39,6 +39,7 @@ class Kubernetes:
         chosen = {"context": context, "namespace": namespace}
         self._command = [kubectl, *(f"--{name}={value}" for name, value in chosen.items() if value)]
         self._owner = owner
+        self._seconds = seconds
         self._files = ""
 
     def close(self) -> None:
@@ -91,6 +92,7 @@ class Kubernetes:
     def log_lines(self, replica: Replica, tail: int, follow: bool = False) -> Iterator[str]:
         pod, has_failed, restarts = replica.id.partition(_RESTARTED)
         command = [*self._command, "logs", pod, f"--tail={tail}", f"--follow={follow and not has_failed}"]
+        command.append(f"--container={objects.CONTAINER}")
         if restarts:
             command.append("--previous")
         output: Any = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "errors": "replace"}
@@ -98,7 +100,8 @@ class Kubernetes:
             assert process.stdout and process.stderr
             try:
                 yield from (line.rstrip("\n") for line in process.stdout)
-                if complaint := process.stderr.read().strip():
+                complaint = process.stderr.read().strip()
+                if process.wait():
                     raise SetupError(f"the log of {pod} could not be read: {complaint}")
             finally:
                 process.kill()
@@ -172,7 +175,15 @@ class Kubernetes:
         return list(json.loads(self._run("get", kinds, self._selector(part), "--output=json"))["items"])
 
     def _run(self, *arguments: str, stdin: str = "") -> str:
-        finished = subprocess.run([*self._command, *arguments], input=stdin, capture_output=True, text=True)
+        command = [*self._command, *arguments]
+        try:
+            # kubectl has no limit by default, and its own option turns off the settings that a pod is given.
+            finished = subprocess.run(
+                command, input=stdin, capture_output=True, text=True, timeout=self._seconds
+            )
+        except subprocess.TimeoutExpired:
+            cause = f"kubectl {arguments[0]} had no answer after {self._seconds:.0f} s"
+            raise SetupError(cause, code="DEPLOY_TIMEOUT", hint="Allow longer with --wait.") from None
         if finished.returncode:
             # When it cannot connect, kubectl logs each try before it says so.
             said = [line for line in finished.stderr.strip().splitlines() if "memcache.go" not in line]
@@ -194,7 +205,8 @@ def _from_pod(pod: Object) -> Iterator[Replica]:
         if is_ready and datetime.fromisoformat(deadline) > datetime.now(UTC):
             yield replica("stopping")
         return
-    container: Object = next(iter(status.get("containerStatuses", [])), {})
+    containers = status.get("containerStatuses", [])
+    container: Object = next((each for each in containers if each["name"] == objects.CONTAINER), {})
     now, before = container.get("state", {}), container.get("lastState", {})
     waiting = now.get("waiting", {})
     if ended := now.get("terminated"):

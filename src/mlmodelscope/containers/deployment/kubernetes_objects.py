@@ -20,6 +20,8 @@ from mlmodelscope.predictor.serving.image_layout import HASH_SETTING
 
 Object = dict[str, Any]
 LINK_HASH_KEY = "link-sha256"
+CONTAINER = "server"
+"""Ours among a pod's containers, to which a service mesh may add its own."""
 
 # Time for a removed endpoint to reach every node, or every gateway once DNS has it.
 _SPREAD_SECONDS = 5
@@ -126,7 +128,7 @@ def _deployment(
         {"nvidia.com/gpu": "1"} if workload.needs_gpu else {}
     )
     container = {
-        "name": "gateway" if workload.part == GATEWAY_PART else "model",
+        "name": CONTAINER,
         "image": workload.image,
         **({"command": list(workload.command)} if workload.command else {"args": list(workload.arguments)}),
         "ports": [{"name": "http", "containerPort": PORT}],

@@ -7,8 +7,8 @@ from contextlib import suppress
 from time import monotonic
 
 from mlmodelscope.containers.deployment.cluster import Cluster, Replica
-from mlmodelscope.containers.deployment.rollout import printable
 from mlmodelscope.errors import SetupError
+from mlmodelscope.printing import printable
 
 _LOOK_SECONDS = 2
 _MAX_UNREAD_LINES = 10_000

@@ -12,7 +12,7 @@ from mlmodelscope.containers.docker_engine import Engine
 from mlmodelscope.errors import InputError, SetupError
 from mlmodelscope.manifests.entries import normalize_name
 from mlmodelscope.progress import Reporter
-from mlmodelscope.resolver.resolution import BUILT_IMAGE_PREFIX
+from mlmodelscope.resolver.resolution import BUILT_IMAGE_PREFIX, Resolution
 from mlmodelscope.versions import parse_model_version
 
 
@@ -26,6 +26,18 @@ def chosen(options: ReplicaOptions | GatewayOptions) -> dict[str, Any]:
     if 0 < given.get("max_replicas", 0) < given.get("replicas", 0):
         raise InputError("--max-replicas is below --replicas")
     return {name.removeprefix("gateway_"): value for name, value in given.items()}
+
+
+def facts_of(resolution: Resolution) -> dict[str, Any]:
+    """The fields of a description that the model decides."""
+    model, framework = resolution.model.manifest, resolution.framework.manifest
+    return {
+        "model": model.name,
+        "version": model.version,
+        "framework": f"{framework.name} {framework.version}",
+        "arch": resolution.platform.arch,
+        "device": resolution.platform.device,
+    }
 
 
 def choose_arch(machines: Sequence[Machine], device: str, asked: str | None) -> str:

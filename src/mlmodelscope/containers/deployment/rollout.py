@@ -9,6 +9,7 @@ from mlmodelscope.containers.deployment.cluster import Cluster, Goal, Record, Re
 from mlmodelscope.containers.deployment.description import Deployment, Gateway, Secrets
 from mlmodelscope.containers.deployment.workloads import GATEWAY_PART, part_of
 from mlmodelscope.errors import ModelError, ModelscopeError, SetupError
+from mlmodelscope.printing import printable_lines
 from mlmodelscope.progress import Reporter
 
 _POLL_SECONDS = 0.5
@@ -64,10 +65,15 @@ class Rollout:
         failed_before = {each.id for each in self._cluster.replicas(part) if each.state == "failed"}
         goal = apply()
         started = last_moving = time.monotonic()
-        with self._reporter.task(f"Waiting for {part}"):
+        title, shown = _title(part), 0
+        with self._reporter.task(f"Starting {title}", goal.fewest, "replicas") as advance:
             while True:
                 replicas = self._cluster.replicas(part)
                 new = [each for each in replicas if each.revision == goal.revision]
+                ready = sum(each.state == "ready" for each in new)
+                if shown < ready <= goal.fewest:
+                    advance(ready - shown)
+                    shown = ready
                 answering = [each for each in replicas if each.state in ("ready", "stopping")]
                 is_settled = all(each.state == "ready" and each in new for each in answering)
                 if is_settled and goal.fewest <= len(answering) <= goal.most:
@@ -75,26 +81,25 @@ class Rollout:
                     return
                 for each in new:
                     if each.state == "failed" and each.id not in failed_before:
-                        raise self._failure(part, each)
+                        raise self._failure(title, each)
                 reasons = {each.detail for each in new if each.state == "waiting" and each.detail}
                 for reason in reasons - told:
-                    self._reporter.note(f"A replica of {part} is waiting: {reason}")
+                    self._reporter.note(f"A replica of {title} is waiting: {reason}")
                 told |= reasons
                 now = time.monotonic()
                 if not reasons or any(each.state in ("starting", "stopping") for each in replicas):
                     last_moving = now
                 if now - started > self._wait_seconds or now - last_moving > goal.patience_seconds:
-                    ready = sum(each.state == "ready" for each in new)
                     progress = f"{ready} of {goal.fewest} replicas were ready after {now - started:.0f} s"
                     raise SetupError(
                         "; ".join([progress, *sorted(reasons)]),
                         code="NO_ROOM" if reasons else "DEPLOY_TIMEOUT",
-                        place=part,
+                        place=title,
                         hint="Make room, or change the options." if reasons else "Allow longer with --wait.",
                     )
                 time.sleep(_POLL_SECONDS)
 
-    def _failure(self, part: str, replica: Replica) -> ModelscopeError:
+    def _failure(self, title: str, replica: Replica) -> ModelscopeError:
         """The server's own reason where it logged one, and else the engine's."""
         lines: list[str] = []
         with suppress(SetupError):
@@ -103,23 +108,24 @@ class Rollout:
             with suppress(ValueError, TypeError, KeyError):
                 event = json.loads(line)
                 if event["event"] in ("model_failed", "exiting"):
-                    return ModelError(printable(event["message"]), code=printable(event["code"]), place=part)
+                    return ModelError(
+                        printable_lines(event["message"]), code=printable_lines(event["code"]), place=title
+                    )
         was_killed = "137" in replica.detail
         return SetupError(
-            printable(
+            printable_lines(
                 "\n".join(
                     [f"a replica failed on {replica.node}: {replica.detail}", *lines[-_LOG_LINES_SHOWN:]]
                 )
             ),
             code="DEPLOY_FAILED",
-            place=part,
+            place=title,
             hint="It may have run out of memory; see --memory-mib." if was_killed else "",
         )
 
 
-def printable(text: str) -> str:
-    """What a model's code has logged must not steer the terminal."""
-    return "".join(char if char.isprintable() or char in "\n\t" else " " for char in text)
+def _title(part: str) -> str:
+    return "the gateway" if part == GATEWAY_PART else part.removeprefix(part_of(""))
 
 
 def _with_outcome(error: ModelscopeError, outcome: str) -> ModelscopeError:

@@ -19,10 +19,11 @@ class DeploymentStatus:
         return sum(replica.state == "ready" for replica in self.replicas)
 
     def to_json(self) -> dict[str, Any]:
-        return self.deployment.model_dump(include={"name", "model", "version", "image", "arch", "device"}) | {
+        shown = {"name", "model", "version", "framework", "image", "arch", "device"}
+        return self.deployment.model_dump(include=shown) | {
             "wanted": self.deployment.replicas,
             "ready": self.ready,
-            "previous": self.previous and self.previous.model_dump(include={"version", "image"}),
+            "previous": self.previous and self.previous.model_dump(include={"version", "framework", "image"}),
             "replicas": list(map(asdict, self.replicas)),
         }
 

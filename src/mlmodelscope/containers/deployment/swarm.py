@@ -1,6 +1,5 @@
 """A `Cluster` on Docker Swarm. It finds its own by label, and touches nothing else."""
 
-import io
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -21,7 +20,8 @@ from mlmodelscope.containers.deployment.workloads import (
     part_of,
     replica_workload,
 )
-from mlmodelscope.containers.docker_engine import LABEL, Engine, reporting
+from mlmodelscope.containers.docker_client import frames, reporting
+from mlmodelscope.containers.docker_engine import LABEL, Engine
 from mlmodelscope.containers.needs import short_digest
 from mlmodelscope.errors import SetupError
 from mlmodelscope.predictor.serving.image_layout import HASH_SETTING
@@ -104,10 +104,8 @@ class Swarm:
             self._api.get(url, params=query, stream=True, timeout=None if follow else 10) as reply,
         ):
             reply.raise_for_status()
-            frames = io.BytesIO()
-            for piece in reply.iter_content(None):
-                frames = io.BytesIO(frames.read() + piece)
-                yield from readings.whole_frames(frames)
+            for _, piece in frames(reply.raw):
+                yield from piece.decode(errors="replace").splitlines()
 
     @_swarm_call
     def apply_gateway(self, gateway: Gateway, secrets: Secrets, deployments: Sequence[Deployment]) -> Goal:

@@ -1,16 +1,11 @@
-"""Reads what Swarm says of its tasks, nodes and logs."""
+"""Reads what Swarm says of its tasks and nodes."""
 
-import io
-import struct
-from collections.abc import Iterator
 from typing import Any
 
 from mlmodelscope.containers.deployment.cluster import Replica
 from mlmodelscope.containers.deployment.swarm_services import Spec
 from mlmodelscope.containers.deployment.workloads import REVISION, VERSION
 from mlmodelscope.platforms import normalize_arch
-
-_FRAME_HEADER = struct.Struct(">4xI")
 
 
 def replica_of(task: Spec, node: Spec | None) -> Replica | None:
@@ -29,17 +24,6 @@ def replica_of(task: Spec, node: Spec | None) -> Replica | None:
         return None
     host = node["Description"]["Hostname"] if node else ""
     return Replica(task["ID"], host, state, labels[VERSION], labels[REVISION], status.get("Err", ""))
-
-
-def whole_frames(frames: io.BytesIO) -> Iterator[str]:
-    """Leaves the stream at the start of the first frame that is not whole."""
-    while True:
-        start, header = frames.tell(), frames.read(_FRAME_HEADER.size)
-        size = _FRAME_HEADER.unpack(header)[0] if len(header) == _FRAME_HEADER.size else 1
-        if len(text := frames.read(size)) < size:
-            frames.seek(start)
-            return
-        yield from text.decode(errors="replace").splitlines()
 
 
 def creation_of(task: Spec) -> str:
