@@ -249,9 +249,10 @@ def test_a_prediction_runs_with_the_locked_packages(tmp_path, warm, cli, lock_fi
     assert json.loads(finished.stdout)["result"] == "24.3.25"
 
 
-def test_an_image_that_could_not_be_pinned_does_not_run_under_the_lock(tmp_path, run, monkeypatch):
+@pytest.mark.parametrize("image", ["own:v1", "mlmodelscope.invalid/own:v1"])
+def test_an_image_that_could_not_be_pinned_does_not_run_under_the_lock(tmp_path, run, monkeypatch, image):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
-    model = write_model(tmp_path, model={"graph_path": "graph.onnx"}, container={"amd64": {"cpu": "own:v1"}})
+    model = write_model(tmp_path, model={"graph_path": "graph.onnx"}, container={"amd64": {"cpu": image}})
     assert "without a digest" in run("lock", model).err
     assert "is not pinned" in run("resolve", model, "--locked").err
     with pytest.raises(ResolutionError, match="could not pin"):

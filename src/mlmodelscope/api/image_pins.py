@@ -6,7 +6,7 @@ from typing import NamedTuple
 from mlmodelscope.errors import SetupError
 from mlmodelscope.progress import Reporter
 from mlmodelscope.resolver.locked import image_repository
-from mlmodelscope.resolver.resolution import BUILT_IMAGE_PREFIX
+from mlmodelscope.resolver.resolution import Container
 from mlmodelscope.settings import Settings
 
 
@@ -16,8 +16,9 @@ class ImagePin(NamedTuple):
     """For an image that was never pushed, and so has no digest."""
 
 
-def pin_image(image: str, settings: Settings, reporter: Reporter) -> ImagePin:
-    if image.startswith(BUILT_IMAGE_PREFIX) or "@" in image:
+def pin_image(container: Container, settings: Settings, reporter: Reporter) -> ImagePin:
+    image = container.image
+    if container.is_from_recipe or "@" in image:
         return ImagePin(image.partition("@")[2])
     from mlmodelscope.containers.docker_client import reporting
     from mlmodelscope.containers.docker_engine import Engine

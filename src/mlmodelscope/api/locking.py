@@ -173,7 +173,7 @@ class _Locker:
         pinned = None
         if resolution.platform.system == CONTAINER_SYSTEM:
             pinned = LockedContainer(
-                image=container.image, source=container.source, **self._pin_image(container.image)._asdict()
+                image=container.image, source=container.source, **self._pin_image(container)._asdict()
             )
         return LockedPlatform(
             framework=LockedFramework(version=framework.version, manifest_sha256=framework.sha256),

@@ -13,7 +13,7 @@ from mlmodelscope.platforms import Platform
 from mlmodelscope.resolver.frameworks import Candidate, Target, choose_framework
 from mlmodelscope.resolver.lock import Lock, LockedModel, LockedPlatform, hooks_digest
 from mlmodelscope.resolver.models import highest_variants, judge_models
-from mlmodelscope.resolver.resolution import BUILT_IMAGE_PREFIX, Container, Resolution, resolve_document
+from mlmodelscope.resolver.resolution import Container, Resolution, resolve_document
 from mlmodelscope.versions import parse_model_version
 
 
@@ -128,7 +128,7 @@ class LockedResolver:
             )
         if digest := pinned.container.digest:
             return replace(container, image=f"{image_repository(container.image)}@{digest}")
-        if container.image.startswith(BUILT_IMAGE_PREFIX):
+        if container.is_from_recipe:
             return container
         return replace(container, locked_id=pinned.container.image_id)
 

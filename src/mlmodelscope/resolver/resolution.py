@@ -23,6 +23,10 @@ class Container:
     locked_id: str | None = None
     """Under a lock that has no digest for the image: its ID, or empty if the lock lacks that too."""
 
+    @property
+    def is_from_recipe(self) -> bool:
+        return self.source == "framework" and self.image.startswith(BUILT_IMAGE_PREFIX)
+
     def check(self, image_id: str) -> None:
         """Refuses an image that a lock does not vouch for."""
         if self.locked_id not in (None, image_id):
@@ -127,7 +131,7 @@ def _platform_notes(choice: FrameworkChoice, overrides: dict[str, str]) -> Itera
 
 def _substitute_note(framework: FrameworkDocument, container: Container, target: Target) -> Iterator[str]:
     manifest = framework.manifest
-    uses_recipe = not target.runs_images or container.image.startswith(BUILT_IMAGE_PREFIX)
+    uses_recipe = not target.runs_images or container.is_from_recipe
     if uses_recipe and manifest.recipe and manifest.recipe.substitute:
         yield (
             f"{manifest.name} {manifest.version} is not in the package index, "
