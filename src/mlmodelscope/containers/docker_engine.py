@@ -63,9 +63,13 @@ class Engine:
         failure = f"the image {name} could not be pulled"
         with reporter.task(f"Pulling {name}"), reporting(failure, "PULL_FAILED", hint):
             follow(self.api.pull(name, stream=True, decode=True, platform=self.platform))
-        image = self.find_image(name)
-        assert image
-        return image
+        return self.image(name)
+
+    def image(self, name: str) -> Image:
+        """One that has just been pulled or made, for whatever platform."""
+        if image := Engine.find_image(self, name):
+            return image
+        raise SetupError(f"the image {name} was removed as soon as it was there", code="DOCKER_FAILED")
 
     def remove_container(self, name: str) -> None:
         with suppress(DockerException, requests.RequestException):

@@ -33,14 +33,16 @@ class CrossEngine(Engine):
         """Leaves `name` meaning what it meant, so that this machine's own models still get their base."""
         native = Engine.find_image(self, name)
         pulled = super().pull(name, reporter, hint)
-        add_name(self, pulled.id, self._kept_as(name))
+        if self._fits(pulled):
+            pulled = replace(pulled, arch=self.arch)
+            add_name(self, pulled.id, self._kept_as(name))
         if "@" not in name:
             if native:
                 add_name(self, native.id, name)
             else:
                 with suppress(APIError):
                     self.api.remove_image(name)
-        return replace(pulled, arch=self.arch) if self._fits(pulled) else pulled
+        return pulled
 
     def _fits(self, image: Image) -> bool:
         """In containerd's store one image has several platforms, and only the engine's own is described."""

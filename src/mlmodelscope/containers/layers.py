@@ -79,9 +79,7 @@ class Builder:
                 # What is not set here is taken from the container.
                 config = {"Entrypoint": [], "Labels": {LABEL: "layer"}} if layer.command else {}
                 api.commit(container, *parse_repository_tag(tag), conf=config | dict(layer.config))
-        image = self.engine.find_image(tag)
-        assert image
-        return image
+        return self.engine.image(tag)
 
     def _create(self, container: str, parent: Image, command: Sequence[str]) -> None:
         api = self.engine.api
