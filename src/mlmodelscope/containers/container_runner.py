@@ -11,8 +11,9 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, Self
 
-from mlmodelscope.containers.docker_engine import Engine, Sandbox
+from mlmodelscope.containers.docker_engine import Engine
 from mlmodelscope.containers.images import PredictorImage
+from mlmodelscope.containers.sandbox import Sandbox
 from mlmodelscope.errors import InputError, ModelError, ModelscopeError, SetupError
 from mlmodelscope.predictor.bundle import Bundle
 from mlmodelscope.predictor.decoders.base import DEFAULT_OPTIONS, Options, Result

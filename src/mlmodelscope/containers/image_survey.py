@@ -3,8 +3,9 @@
 import json
 from dataclasses import dataclass
 
-from mlmodelscope.containers.docker_engine import Engine, Image, Sandbox
+from mlmodelscope.containers.docker_engine import Engine, Image
 from mlmodelscope.containers.records import read_record, write_record
+from mlmodelscope.containers.sandbox import Sandbox
 from mlmodelscope.containers.usage import images_folder
 from mlmodelscope.errors import SetupError
 from mlmodelscope.settings import Settings
