@@ -74,6 +74,7 @@ class TestBuiltImages:
         for options, code in (
             ([], "TOKEN_REQUIRED"),
             (["--init", "-eMLMODELSCOPE_TOKEN=x"], "TOKEN_EXPOSED"),
+            (["--security-opt=no-new-privileges", "-eMLMODELSCOPE_TOKEN=x"], "TOKEN_EXPOSED"),
         ):
             refused = subprocess.run([*command, *options, image], capture_output=True, text=True, timeout=60)
             assert (refused.returncode, json.loads(refused.stderr)["code"]) == (1, code)

@@ -19,6 +19,7 @@ from mlmodelscope.predictor.serving.server import run_server
 from mlmodelscope.predictor.serving.slots import Offer
 
 _PR_SET_DUMPABLE = 4
+_CAP_DAC_OVERRIDE_OR_READ_SEARCH = 0b110
 _GIVING_THE_HASH = f'-e {HASH_SETTING}="$(printf %s "${TOKEN_SETTING}" | openssl sha256 -r | cut -c-64)"'
 
 
@@ -51,6 +52,12 @@ def _access(host: str) -> Access:
             code="TOKEN_EXPOSED",
             hint=f"Leave out --init, or give only the token's hash: {_GIVING_THE_HASH}",
         )
+    if token and not _health_checks_are_hidden():
+        raise SetupError(
+            "health checks would hold the token where the model's code could read it",
+            code="TOKEN_EXPOSED",
+            hint=f"Add --cap-drop ALL, or give only the token's hash: {_GIVING_THE_HASH}",
+        )
     if token:
         check_token(token, TOKEN_SETTING)
         hashed = hash_token(token)
@@ -62,6 +69,14 @@ def _access(host: str) -> Access:
             f"and add `-e {TOKEN_SETTING}` to `docker run`.",
         )
     return Access(host, None, TOKEN_SETTING, hashed.lower() or None)
+
+
+def _health_checks_are_hidden() -> bool:
+    """They start through a program that is unreadable and changes its group. Either must take effect."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    reads_anything = int(status["CapBnd"], 16) & _CAP_DAC_OVERRIDE_OR_READ_SEARCH
+    keeps_group = status.get("NoNewPrivs", "").strip() == "1" or os.statvfs("/").f_flag & os.ST_NOSUID
+    return not (reads_anything and keeps_group)
 
 
 def _tell_health_check(host: str, port: int) -> None:
