@@ -18,7 +18,8 @@ _HOST_ONLY_FOLDERS = {
     "resources",
 }
 _HOST_ONLY_PACKAGES = {
-    "boto3",
+    "botocore",
+    "certifi",
     "docker",
     "filelock",
     "huggingface-hub",
