@@ -30,7 +30,9 @@ import mlmodelscope
 
 WORDS = (ROOT / "tests/running/long_text.txt").read_text().split()
 HOME = KEPT / "home"
-SECONDS = 1.5
+SECONDS = 0.7
+# Long enough for a lone caller to be given every core.
+WARM_UP_SECONDS = 3
 
 
 @dataclass
@@ -72,20 +74,21 @@ def works():
         "2560x1440 PNG": Work("resnet-50", [screenshot.getvalue()]),
         "4.8 MP": Work("resnet-50", [jpeg((2532, 1896), PHOTOS[2])]),
         "48 MP": Work("resnet-50", [jpeg((8000, 6000), PHOTOS[2])]),
-        "10 photos": Work("resnet-50", (photos * 2)[:10]),
-        "100 photos": Work("resnet-50", (photos * 20)[:100]),
+        "5 photos": Work("resnet-50", photos[:5]),
+        "50 photos": Work("resnet-50", (photos * 10)[:50]),
         "DETR, 640x480": Work("detr-resnet-50", photos[2:3]),
         "MiniLM, 12 words": Work("all-minilm-l6-v2", [text(12)]),
         "100,000 words": Work("all-minilm-l6-v2", [text(100_000)]),
-        "90 texts": Work("all-minilm-l6-v2", [text(words) for words in random.integers(4, 40, 90)]),
-        "900 texts": Work("all-minilm-l6-v2", [text(words) for words in random.integers(4, 40, 900)]),
+        "40 texts": Work("all-minilm-l6-v2", [text(words) for words in random.integers(4, 40, 40)]),
+        "400 texts": Work("all-minilm-l6-v2", [text(words) for words in random.integers(4, 40, 400)]),
     }
 
 
-def median_ms(job):
-    job()
-    times = []
-    while len(times) < 3 or sum(times) < SECONDS:
+def median_ms(job, warm_up_seconds=0):
+    warm, times = time.perf_counter() + warm_up_seconds, []
+    while time.perf_counter() < warm:
+        job()
+    while len(times) < 2 or sum(times) < SECONDS:
         started = time.perf_counter()
         job()
         times.append(time.perf_counter() - started)
@@ -97,7 +100,7 @@ def by_command(work, runtime):
         for number, (suffix, content) in enumerate(work.files()):
             Path(folder, f"{number}.{suffix}").write_bytes(content)
         command = [MODELSCOPE, "predict", work.model, folder, "--json", f"--runtime={runtime}"]
-        runs = [seconds_and_peak_mib(command, os.environ, runtime == "docker") for _ in range(4)][1:]
+        runs = [seconds_and_peak_mib(command, os.environ, runtime == "docker") for _ in range(3)][1:]
     return 1000 * statistics.median(seconds for seconds, _ in runs), max(peak for _, peak in runs)
 
 
@@ -109,7 +112,7 @@ def by_python(work, runtime):
             assert not any(each.error for each in model.predict_many(work.inputs))
 
     with mlmodelscope.load(work.model, runtime=runtime) as model:
-        return median_ms(call)
+        return median_ms(call, WARM_UP_SECONDS)
 
 
 def by_server(work, runtime):
@@ -122,7 +125,7 @@ def by_server(work, runtime):
     command = [MODELSCOPE, "serve", work.model, f"--port={PORT}", f"--runtime={runtime}"]
     with running(command, plain) as server:
         assert not any("error" in each for each in json.loads(server.answer).get("results", ()))
-        figures = [median_ms(lambda: len(plain.send()))]
+        figures = [median_ms(lambda: len(plain.send()), WARM_UP_SECONDS)]
         for module in tritonclient.http, tritonclient.grpc:
             with module.InferenceServerClient(address) as client:
                 figures.append(median_ms(partial(client.infer, name, [work.tensor(module)])))

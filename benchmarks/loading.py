@@ -22,10 +22,11 @@ class Call:
     body: bytes
     headers: dict = field(default_factory=lambda: {"Content-Type": "application/json"})
     method: str = "POST"
+    port: int = PORT
 
     def send(self):
         """The reply's body, or None unless it succeeded."""
-        connection = http.client.HTTPConnection("127.0.0.1", PORT, timeout=START_SECONDS)
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=START_SECONDS)
         with suppress(OSError, http.client.HTTPException):
             connection.request(self.method, self.path, self.body, self.headers)
             reply = connection.getresponse()
@@ -79,7 +80,7 @@ def requests_per_second(call, seconds, *, grpc=False):
         else:
             command = ["wrk", "-t1", f"-c{CLIENTS}", f"-d{seconds}s", "--timeout=30s", f"-s{script}"]
         report = subprocess.check_output(
-            [*command, *headers, f"http://127.0.0.1:{PORT}{call.path}"], text=True
+            [*command, *headers, f"http://127.0.0.1:{call.port}{call.path}"], text=True
         )
     if re.search(r"Non-2xx|Socket errors|[1-9]\d* (failed|errored)", report):
         raise SystemExit(f"some requests failed:\n{report}")

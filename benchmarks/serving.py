@@ -17,6 +17,7 @@ import sys
 import time
 from collections import defaultdict
 
+import grpc
 from loading import PORT, Call, requests_per_second, running
 from memory import family_mib
 from resolve import MODELSCOPE, compile_bytecode
@@ -50,6 +51,7 @@ OURS = {
     "ours-hooks": ["photo"],
     "ours-openvino-bf16": ["photo"],
 }
+PEERS_BY_GRPC = {"mlserver-grpc": ["tiny"]}
 SECONDS = {"tiny": 3, "photo": 5, "12mp": 8}
 ROW = [1.0, 2.0, 3.0, 4.0]
 QUIET = {"ORT_DISABLE_TELEMETRY": 1, "BENTOML_DO_NOT_TRACK": True, "PYTHONDONTWRITEBYTECODE": ""}
@@ -69,6 +71,7 @@ def install(peer):
 
 
 def command_of(server, work):
+    server = server.removesuffix("-grpc")
     if server == "bentoml":
         return [
             install(server) / "bentoml",
@@ -102,7 +105,7 @@ def tensor_of(image):
 
 def call_of(server, image):
     tensor, content = tensor_of(image)
-    if server == "mlserver":
+    if server.startswith("mlserver"):
         data = ROW if image is None else [base64.b64encode(image).decode()]
         return Call("/v2/models/model/infer", json.dumps({"inputs": [tensor | {"data": data}]}).encode())
     if server == "ours-v2-binary":
@@ -120,17 +123,17 @@ def call_of(server, image):
     return Call(path, image, {"Content-Type": "image/jpeg"})
 
 
-def grpc_call_of(image):
+def grpc_call_of(image, port):
     tensor, content = tensor_of(image)
     message = MESSAGES["InferRequest"](
         model_name="model", inputs=[tensor], raw_contents=[content]
     ).SerializeToString()
+    path = "/inference.GRPCInferenceService/ModelInfer"
+    # h2load does not read gRPC's status, so a real client tries the call first.
+    with grpc.insecure_channel(f"127.0.0.1:{port}") as channel:
+        channel.unary_unary(path)(message, timeout=30, wait_for_ready=True)
     body = struct.pack(">BI", 0, len(message)) + message
-    return Call(
-        "/inference.GRPCInferenceService/ModelInfer",
-        body,
-        {"content-type": "application/grpc", "te": "trailers"},
-    )
+    return Call(path, body, {"content-type": "application/grpc", "te": "trailers"}, port=port)
 
 
 def start(server, work, call):
@@ -141,13 +144,13 @@ def start(server, work, call):
 
 
 def measure(server, work, image):
-    call, grpc = call_of(server, image), server == "ours-grpc"
+    call, by_grpc = call_of(server, image), server.endswith("-grpc")
     with start(server, work, call) as process:
         time.sleep(1)
         idle = family_mib(process.pid)
-        load = grpc_call_of(image) if grpc else call
-        requests_per_second(load, 1, grpc=grpc)
-        return requests_per_second(load, SECONDS[work], grpc=grpc), process.seconds_to_answer, idle
+        load = grpc_call_of(image, PORT + (server in PEERS_BY_GRPC)) if by_grpc else call
+        requests_per_second(load, 1, grpc=by_grpc)
+        return requests_per_second(load, SECONDS[work], grpc=by_grpc), process.seconds_to_answer, idle
 
 
 def bare_rate():
@@ -173,7 +176,8 @@ def report(work, figures):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--work", nargs="+", choices=SECONDS, default=list(SECONDS))
-    parser.add_argument("--servers", nargs="+", choices=[*OURS, *PEERS], default=[*OURS, *PEERS])
+    servers = [*OURS, *PEERS, *PEERS_BY_GRPC]
+    parser.add_argument("--servers", nargs="+", choices=servers, default=servers)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -182,7 +186,7 @@ def main():
         (server, work)
         for work in arguments.work
         for server in arguments.servers
-        if work in OURS.get(server, SECONDS)
+        if work in (OURS | PEERS_BY_GRPC).get(server, SECONDS)
     ]
     if not arguments.isolated:
         compile_bytecode()

@@ -1,17 +1,14 @@
 """A lane is a socket and a thread that answers its calls, one at a time. Lanes share one loaded model."""
 
-import resource
 import socket
-import sys
 import threading
 import time
 from typing import Any, Dict, List
 
 from . import cuda, wire
 from .failures import Failure, summarize
+from .memory import peak_bytes
 from .operations import Operations
-
-_RUSAGE_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 def serve_lanes(descriptors: List[int]) -> None:
@@ -37,7 +34,7 @@ def _serve(descriptor: int, operations: Operations) -> None:
 def _answer(operations: Operations, call: Dict[str, Any], encoder: wire.Encoder) -> List[wire.Buffer]:
     def reply(**fields: Any) -> List[wire.Buffer]:
         fields["seconds"] = time.perf_counter() - started
-        fields["peak_memory"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RUSAGE_UNIT
+        fields["peak_memory"] = peak_bytes()
         return encoder.encode(fields)
 
     started = time.perf_counter()

@@ -1,8 +1,6 @@
 """What the predictor can ask of a worker."""
 
-import ctypes
 import platform
-import sys
 from contextlib import contextmanager
 from typing import Any, Dict, Iterator, List, Optional
 
@@ -11,6 +9,7 @@ from .adapters import Adapter, Array, Graph, GraphRequest
 from .failures import Failure, summarize
 from .graphs import Graphs
 from .hook_runner import HookRunner
+from .memory import return_freed_memory
 from .pixels import to_tensor
 from .routes import RoutedGraph
 
@@ -54,7 +53,7 @@ class Operations:
         self._graph = self._graphs["main"].graph
         self._hooks.start()
         self.runs_on_gpu = self._needs_gpu
-        _return_freed_memory()
+        return_freed_memory()
 
     def run(self, tensors: List[Array], pixels: Optional[Dict[str, Any]] = None) -> List[Array]:
         """With `pixels`, the one tensor holds 8-bit pixels, which cross in a quarter of the bytes."""
@@ -82,9 +81,3 @@ def _loading(subject: str) -> Iterator[None]:
         raise Failure(failure.code, f"{subject}{failure}") from None
     except Exception as error:
         raise Failure("MODEL_LOAD_FAILED", subject + summarize(error)) from None
-
-
-def _return_freed_memory() -> None:
-    """Loading leaves as much freed memory in glibc's heap as the weights take."""
-    if sys.platform == "linux":
-        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)

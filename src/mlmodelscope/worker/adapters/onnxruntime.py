@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any, Dict, List
 
@@ -10,6 +11,7 @@ import numpy as np
 from ..cuda import count_gpus
 from ..failures import Failure
 from ..safetensors import read_safetensors
+from ..sharing import Shared
 from . import Adapter, Array, Graph, GraphRequest, Tensor
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -26,34 +28,41 @@ class OnnxGraph(Graph):
     carries_bfloat16_bits = True
 
     def __init__(self, request: GraphRequest) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = request.threads
-        # Failures are raised, so logging them would show each twice.
-        options.log_severity_level = _FATAL_ONLY
+        # Kept, since a session may go on pointing at them.
+        self._weights: Dict[str, Any] = {}
         if request.graph and request.weights and request.weights.endswith(".safetensors"):
-            # Kept, since the session may go on pointing at them.
             self._weights = _weights_by_name(request.graph, request.weights)
-            options.add_external_initializers(list(self._weights), list(self._weights.values()))
-        provider = _PROVIDERS[request.device]
-        self._session = onnxruntime.InferenceSession(
-            request.graph or request.weights, options, providers=[provider]
-        )
-        if provider not in self._session.get_providers():
-            raise Failure("NO_GPU", "ONNX Runtime could not use a GPU")
-        # By default a failing GPU run is repeated on the CPU.
-        self._session.disable_fallback()
-        self.inputs = [_describe(node) for node in self._session.get_inputs()]
-        self.outputs = [_describe(node) for node in self._session.get_outputs()]
+        self._session = Shared(partial(self._open, request), request.threads, request)
+        self.inputs = [_describe(node) for node in self._session.loaded.get_inputs()]
+        self.outputs = [_describe(node) for node in self._session.loaded.get_outputs()]
         self._input_names = [tensor.name for tensor in self.inputs]
         self._has_bfloat16 = any(tensor.dtype == "bfloat16" for tensor in (*self.inputs, *self.outputs))
 
     def run(self, tensors: List[Array]) -> List[Array]:
-        if not self._has_bfloat16:
-            return list(self._session.run(None, dict(zip(self._input_names, tensors))))
-        # The values only point at these.
-        held = [np.require(tensor, requirements="C") for tensor in tensors]
-        values = {info.name: _to_value(tensor, info) for info, tensor in zip(self.inputs or (), held)}
-        return [_from_value(value) for value in self._session.run_with_ort_values(None, values)]
+        with self._session.run() as session:
+            if not self._has_bfloat16:
+                return list(session.run(None, dict(zip(self._input_names, tensors))))
+            # The values only point at these.
+            held = [np.require(tensor, requirements="C") for tensor in tensors]
+            values = {info.name: _to_value(tensor, info) for info, tensor in zip(self.inputs or (), held)}
+            return [_from_value(value) for value in session.run_with_ort_values(None, values)]
+
+    def _open(self, request: GraphRequest, threads: int) -> Any:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        # Failures are raised, so logging them would show each twice.
+        options.log_severity_level = _FATAL_ONLY
+        if self._weights:
+            options.add_external_initializers(list(self._weights), list(self._weights.values()))
+        provider = _PROVIDERS[request.device]
+        session = onnxruntime.InferenceSession(
+            request.graph or request.weights, options, providers=[provider]
+        )
+        if provider not in session.get_providers():
+            raise Failure("NO_GPU", "ONNX Runtime could not use a GPU")
+        # By default a failing GPU run is repeated on the CPU.
+        session.disable_fallback()
+        return session
 
 
 def _to_value(tensor: Array, info: Tensor) -> Any:

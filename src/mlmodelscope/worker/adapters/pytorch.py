@@ -12,6 +12,7 @@ from ..failures import Failure
 from ..file_formats import torch_format
 from ..layers import in_model_order
 from ..quiet import quiet
+from ..sharing import Shared
 from . import Adapter, Array, Graph, GraphRequest, Tensor
 
 # The CPU recipes leave Triton out, which only this counter of GPU kernels complains of.
@@ -29,15 +30,15 @@ class ModuleGraph(Graph):
     def __init__(self, model: Callable[..., Any], request: GraphRequest) -> None:
         self._model = model
         self._device = _device(request)
-        self._threads = request.cores_per_lane
+        self._threads = Shared(int, request.cores_per_lane, request)
         self._lane = threading.local()
 
     def run(self, tensors: List[Array]) -> List[Array]:
         # The thread count and the gradient mode both belong to the calling thread.
-        if not hasattr(self._lane, "is_set"):
-            torch.set_num_threads(self._threads)
-            self._lane.is_set = True
-        with torch.no_grad():
+        with self._threads.run() as threads, torch.no_grad():
+            if getattr(self._lane, "threads", None) != threads:
+                torch.set_num_threads(threads)
+                self._lane.threads = threads
             inputs = [
                 torch.from_numpy(np.require(tensor, None, ["C", "W"])).to(self._device) for tensor in tensors
             ]
