@@ -11,6 +11,8 @@ ModelscopeError
 └── InputError        the call is wrong: the model is fine
 """
 
+from typing import Self
+
 
 class ModelscopeError(Exception):
     """A failure with a stable `code`, its `cause`, the `place` where it arose and a `hint` at what to do."""
@@ -23,6 +25,12 @@ class ModelscopeError(Exception):
         self.code = code or self.code
         self.place = place
         self.hint = hint
+
+    @classmethod
+    def newer_format(cls, found: object, known: int, place: object) -> Self:
+        """For something stored that a later release wrote."""
+        cause = f"it has format {found}, and this release reads up to {known}"
+        return cls(cause, code="NEWER_FORMAT", place=str(place), hint="Upgrade mlmodelscope.")
 
     def __str__(self) -> str:
         located = f"{self.place}: {self.cause}" if self.place else self.cause

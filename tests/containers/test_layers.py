@@ -115,7 +115,7 @@ def test_a_record_from_a_later_release_is_refused(settings):
     folder = settings.home / "environments" / ("0" * 16)
     folder.mkdir(parents=True)
     folder.with_suffix(".json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(mlmodelscope.SetupError, match="later release"):
+    with pytest.raises(mlmodelscope.SetupError, match="it has format 2"):
         pruned(settings)
     assert folder.exists()
 

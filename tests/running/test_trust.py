@@ -75,7 +75,7 @@ def test_untrusted_code_goes_to_docker_by_default(docker, cli, tmp_path):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ({"format": 2, "paths": ["/"]}, "later release"),
+        ({"format": 2, "paths": ["/"]}, "it has format 2"),
         ({"format": 1, "paths": "/"}, "damaged"),
         ([], "damaged"),
     ],

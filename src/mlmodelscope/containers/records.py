@@ -18,8 +18,7 @@ def read_record(path: Path) -> dict[str, Any]:
     except (FileNotFoundError, ValueError, TypeError, KeyError):
         return {}
     if is_later:
-        hint = "Upgrade mlmodelscope, or use another MLMODELSCOPE_HOME."
-        raise SetupError("a later release wrote it", code="BAD_SETTING", place=str(path), hint=hint)
+        raise SetupError.newer_format(record["format"], _FORMAT, path)
     return record
 
 

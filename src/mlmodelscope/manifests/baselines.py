@@ -40,12 +40,7 @@ def parse_hashes(content: bytes) -> Hashes:
         written = None
     version, cases = (written.get(key) if isinstance(written, dict) else None for key in ("format", "cases"))
     if isinstance(version, int) and version > FORMAT_VERSION:
-        raise ModelError(
-            f"the baselines have format {version}, and this release reads up to {FORMAT_VERSION}",
-            code="NEWER_FORMAT",
-            place=HASHES_FILE,
-            hint="Upgrade mlmodelscope.",
-        )
+        raise ModelError.newer_format(version, FORMAT_VERSION, HASHES_FILE)
     if version != FORMAT_VERSION:
         raise ValueError("it states no `format`")
     if not isinstance(cases, dict) or not all(isinstance(entry, dict) for entry in cases.values()):

@@ -231,12 +231,7 @@ class Store:
     def _read_format(self, connection: sqlite3.Connection) -> bool:
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
-            raise RegistryError(
-                f"the registry has format {version}, and this release reads up to {FORMAT_VERSION}",
-                code="NEWER_FORMAT",
-                place=str(self._path),
-                hint="Upgrade mlmodelscope.",
-            )
+            raise RegistryError.newer_format(version, FORMAT_VERSION, self._path)
         self._has_tables = bool(version)
         return self._has_tables
 

@@ -97,12 +97,7 @@ class Lock(Node):
             content = json.loads(text)
             version = content.get("format") if isinstance(content, dict) else None
             if isinstance(version, int) and version > FORMAT_VERSION:
-                raise ResolutionError(
-                    f"the lock has format {version}, and this release reads up to {FORMAT_VERSION}",
-                    code="NEWER_FORMAT",
-                    place=place,
-                    hint="Upgrade mlmodelscope.",
-                )
+                raise ResolutionError.newer_format(version, FORMAT_VERSION, place)
             return cls.model_validate(content)
         except ValidationError as error:
             first = error.errors()[0]

@@ -111,12 +111,7 @@ def disk_full(folder: Path, cause: str) -> FetchError:
 def _prepare(cache: Cache) -> None:
     found = _read_if_there(cache.root / "format").strip()
     if found.isdigit() and int(found) > FORMAT:
-        raise SetupError(
-            f"this cache has format {int(found)}, and this version of mlmodelscope reads format {FORMAT}",
-            code="CACHE_TOO_NEW",
-            place=str(cache.root),
-            hint="Upgrade mlmodelscope, or set MLMODELSCOPE_HOME to another folder.",
-        )
+        raise SetupError.newer_format(int(found), FORMAT, cache.root)
     # Model folders are world-readable for the sake of containers, so privacy rests on the root.
     cache.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     blobs = cache.blobs
