@@ -1,5 +1,7 @@
 """All of `--device gpu` that can be seen without a GPU."""
 
+import textwrap
+
 import pytest
 from support.models import write_model
 
@@ -18,6 +20,27 @@ recipe:
   without: {without}
   exclude-newer: "{exclude_newer}"
   platforms: {platforms}
+"""
+# Like CUDA, it fails for good once a negative number has broken it.
+PRETEND_GPU = """
+import sys
+from mlmodelscope_adapter import Adapter, Graph
+
+broken = []
+sys.modules["_mlmodelscope_worker.cuda"].is_lost = lambda: bool(broken)
+
+class Doubling(Graph):
+    def run(self, tensors):
+        broken.extend(tensors[0][tensors[0] < 0])
+        assert not broken, "device-side assert"
+        return [2 * tensors[0]]
+
+class Pretending(Adapter):
+    def version(self): return "1.32.0"
+    def has_gpu(self): return True
+    def load(self, request): return Doubling()
+
+ADAPTER = Pretending()
 """
 
 
@@ -71,6 +94,16 @@ def test_no_adapter_falls_back_to_the_cpu(native, framework, version):
             manifest, device="gpu", frameworks=with_cpu_build_for_gpus(manifest), trust_code=True
         )
     assert raised.value.code == "NO_GPU"
+
+
+def test_a_worker_whose_gpu_is_lost_is_replaced(warm, tmp_path):
+    manifest = write_model(tmp_path, framework="1.32")
+    framework = with_cpu_build_for_gpus(manifest)
+    framework.write_text(f"{framework.read_text()}adapter_code: |{textwrap.indent(PRETEND_GPU, '  ')}")
+    with mlmodelscope.load(manifest, device="gpu", frameworks=framework, trust_code=True) as model:
+        before, guilty, after = model.predict_many([[1], [-1], [3]])
+    assert "lost its GPU" in str(guilty.error)
+    assert [each.result["0"].tolist() for each in (before, after)] == [[2], [6]]
 
 
 def test_docker_is_asked_for_the_device(docker, tmp_path):

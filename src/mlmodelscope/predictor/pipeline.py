@@ -33,9 +33,7 @@ from mlmodelscope.worker.contract import Contract, is_finite
 
 T = TypeVar("T")
 _OUTPUT_HOOKS = frozenset({"before_postprocess", "postprocess", "after_postprocess"})
-_BATCH = 32
-# Larger ones gain nothing there, and keep a request waiting for the others.
-_IMAGE_BATCH_ON_CPU = 4
+_IMAGE_BATCH, _TENSOR_BATCH = 4, 32
 
 Regions = list[tuple[Window, Any]]
 """Each region of one image, with its Feed or HookInput."""
@@ -151,8 +149,8 @@ class Pipeline:
             return 1
         if not signature.has_free_batch_axis and (signature.inputs or not manifest.max_batch):
             return 1
-        usual = _IMAGE_BATCH_ON_CPU if self._takes_images and self._bundle.device == "cpu" else _BATCH
-        sizes = range(manifest.max_batch or (1 if self._bundle.hooks.names else usual), 0, -1)
+        usual = 1 if self._bundle.hooks.names else _IMAGE_BATCH if self._takes_images else _TENSOR_BATCH
+        sizes = range(manifest.max_batch or usual, 0, -1)
         return next((size for size in sizes if signature.batch_size_for(size)), 1)
 
     async def _prepare_regions(self, data: object, regions: Sequence[Sequence[float]]) -> Regions:
