@@ -1,6 +1,5 @@
 """Writes a manifest from what a graph tells. All that it does not tell is left for the author to fill in."""
 
-import hashlib
 import json
 import os
 import re
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple, get_args
 
 from mlmodelscope.api.graphs import GraphDescription
+from mlmodelscope.digests import hash_file
 from mlmodelscope.manifests.binding import PLACEHOLDER
 from mlmodelscope.manifests.inputs import ElementType
 from mlmodelscope.manifests.onnx_file import FileFacts, read_onnx_facts
@@ -118,10 +118,10 @@ class Draft:
     def _files(self) -> Iterator[str]:
         yield f"  graph_path: {self._path(self._file)}  # a relative path starts at the manifest's folder"
         if self._file.is_file():
-            yield f"  graph_checksum: {sha256_of(self._file)}"
+            yield f"  graph_checksum: {hash_file(self._file)}"
         if weights := self._graph.file.weights:
             yield f"  weights_path: {self._path(weights)}"
-            yield f"  weights_checksum: {sha256_of(weights)}"
+            yield f"  weights_checksum: {hash_file(weights)}"
         yield from self._further_files()
 
     def _further_files(self) -> Iterator[str]:
@@ -134,7 +134,7 @@ class Draft:
         for name in self._facts.side_files:
             yield f"    - path: {self._path(self._file.parent / name)}"
             yield f"      name: {_scalar(name)}"
-            yield f"      checksum: {sha256_of(self._file.parent / name)}"
+            yield f"      checksum: {hash_file(self._file.parent / name)}"
 
     def _load_hook(self) -> list[str]:
         if not self._graph.file.needs_load_hook:
@@ -189,11 +189,6 @@ def _element_type(info: TensorInfo) -> list[str]:
 def _dimensions(info: TensorInfo) -> list[str]:
     sizes = [axis if isinstance(axis, int) else -1 for axis in info.shape or ()]
     return [f"dimensions: {sizes}"] if sizes else []
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _scalar(text: str) -> str:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
-from mlmodelscope.api.drafting import Draft, Stated, entry_lines, layer_line, sha256_of
+from mlmodelscope.api.drafting import Draft, Stated, entry_lines, layer_line
 from mlmodelscope.api.graphs import GraphDescription
 from mlmodelscope.api.text_settings import stated_classifier, stated_embedding, stated_length
+from mlmodelscope.digests import hash_file
 from mlmodelscope.manifests.binding import PLACEHOLDER
 from mlmodelscope.manifests.inputs import InputParameters
 from mlmodelscope.manifests.text_checks import MAX_TOKENS
@@ -89,7 +90,7 @@ class TextDraft(Draft):
     def _further_files(self) -> Iterator[str]:
         if self._tokenizer:
             yield f"  tokenizer_path: {self._path(self._tokenizer)}"
-            yield f"  tokenizer_checksum: {sha256_of(self._tokenizer)}"
+            yield f"  tokenizer_checksum: {hash_file(self._tokenizer)}"
         else:
             yield f"  tokenizer_path: {PLACEHOLDER}  # the model's tokenizer.json"
         yield from super()._further_files()
