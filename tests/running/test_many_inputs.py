@@ -175,6 +175,33 @@ def test_an_interrupted_run_leaves_nothing(runtime, tmp_path, ending, hook):
     assert not list(scratch.iterdir())
 
 
+WAITS = {
+    "load": ("load(ctx)", "pass"),
+    "predict": ("preprocess(ctx, data)", "model.predict([1, 2, 3])"),
+    "predict_many": ("preprocess(ctx, data)", "list(model.predict_many([[1, 2, 3]]))"),
+}
+
+
+@pytest.mark.parametrize(("hook", "call"), WAITS.values(), ids=WAITS)
+def test_a_ctrl_c_that_wakes_no_waiting_thread_is_still_noticed(warm, tmp_path, hook, call):
+    hang = f"import time\ndef {hook}:\n    print('hanging')\n    time.sleep(300)"
+    manifest = write_model(tmp_path, **{hook.partition("(")[0]: hang})
+    caller = f"""if True:
+        import mlmodelscope, signal, sys, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Thread(target=lambda: (input(), signal.raise_signal(signal.SIGINT))).start()
+        with mlmodelscope.load(sys.argv[1], runtime="local", trust_code=True) as model:
+            {call}
+    """
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", caller, manifest], text=True, **pipes) as process:
+        assert "hanging\n" in process.stderr
+        try:
+            assert "KeyboardInterrupt" in process.communicate("\n", timeout=30)[1]
+        finally:
+            process.kill()
+
+
 def test_text_for_an_image_model_is_named_as_the_mistake(warm, cli, tmp_path):
     manifest = write_model(tmp_path, CHANNEL_MEANS, image=IMAGE)
     assert "takes an image, not text" in cli("predict", manifest, "--text", "hello", expect=1).stderr

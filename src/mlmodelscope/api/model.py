@@ -15,7 +15,7 @@ from mlmodelscope.api.inputs import Input, NamedInput, expand_inputs
 from mlmodelscope.errors import InputError, ModelscopeError
 from mlmodelscope.predictor.bundle import Bundle
 from mlmodelscope.predictor.decoders.base import Options, Result
-from mlmodelscope.predictor.handle import Handle
+from mlmodelscope.predictor.handle import Handle, result_of
 from mlmodelscope.predictor.images import EncodedImage
 from mlmodelscope.resolver.resolution import Resolution
 
@@ -96,7 +96,7 @@ class Model:
             ModelError: The model or one of its hooks is.
         """
         options = _options(top_k, raw, regions, score_threshold, nms_iou_threshold, packed)
-        return self._handle.submit(self._read_one(data), options).result()
+        return result_of(self._handle.submit(self._read_one(data), options))
 
     def predict_many(
         self,
@@ -201,6 +201,6 @@ def _size_of(data: object) -> int:
 
 def _outcome(name: str, answer: Future[Result]) -> Prediction:
     try:
-        return Prediction(name, answer.result())
+        return Prediction(name, result_of(answer))
     except ModelscopeError as error:
         return Prediction(name, error=error)

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Awaitable
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import TypeVar
 
 import uvloop
@@ -13,6 +14,15 @@ from mlmodelscope.predictor.limits import Limits
 from mlmodelscope.predictor.runner import Launch, closed_error
 
 T = TypeVar("T")
+_WAKE_SECONDS = 0.1
+
+
+def result_of(future: Future[T]) -> T:
+    """Wakes now and then, since a thread sleeps through a Ctrl-C that lands just before it waits."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(_WAKE_SECONDS)
+    return future.result()
 
 
 class Handle:
@@ -26,7 +36,7 @@ class Handle:
         self._thread = threading.Thread(target=self._loop.run_forever, name="predictor", daemon=True)
         self._thread.start()
         try:
-            self._runner = self._schedule(launch.start(limits)).result()
+            self._runner = self._run(launch.start(limits))
         except BaseException:
             self._stop_loop()
             raise
@@ -51,7 +61,7 @@ class Handle:
                 return
             self._closed = True
         try:
-            self._schedule(self._runner.close(run_stop_hooks)).result()
+            self._run(self._runner.close(run_stop_hooks))
         finally:
             self._stop_loop()
 
@@ -71,14 +81,14 @@ class Handle:
         except Exception as error:
             answer.set_exception(error)
 
-    def _schedule(self, work: Awaitable[T]) -> Future[T]:
+    def _run(self, work: Awaitable[T]) -> T:
         async def wait() -> T:
             return await work
 
-        return asyncio.run_coroutine_threadsafe(wait(), self._loop)
+        return result_of(asyncio.run_coroutine_threadsafe(wait(), self._loop))
 
     def _stop_loop(self) -> None:
-        self._schedule(_cancel_other_tasks()).result()
+        self._run(_cancel_other_tasks())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
