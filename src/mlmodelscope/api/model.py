@@ -3,7 +3,6 @@
 import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass
 from types import TracebackType
@@ -13,9 +12,10 @@ from PIL import Image
 
 from mlmodelscope.api.inputs import Input, NamedInput, expand_inputs
 from mlmodelscope.errors import InputError, ModelscopeError
+from mlmodelscope.predictor.answers import Answer
 from mlmodelscope.predictor.bundle import Bundle
 from mlmodelscope.predictor.decoders.base import Options, Result
-from mlmodelscope.predictor.handle import Handle, result_of
+from mlmodelscope.predictor.handle import Handle
 from mlmodelscope.predictor.images import EncodedImage
 from mlmodelscope.resolver.resolution import Resolution
 
@@ -96,7 +96,7 @@ class Model:
             ModelError: The model or one of its hooks is.
         """
         options = _options(top_k, raw, regions, score_threshold, nms_iou_threshold, packed)
-        return result_of(self._handle.submit(self._read_one(data), options))
+        return self._handle.submit(self._read_one(data), options).result()
 
     def predict_many(
         self,
@@ -111,13 +111,13 @@ class Model:
     ) -> Iterator[Prediction]:
         """One outcome for each input, in order. Folders and `.jsonl` files stand for the inputs in them."""
         options = _options(top_k, raw, regions, score_threshold, nms_iou_threshold, packed)
-        window: deque[tuple[str, int, Future[Result]]] = deque()
+        window: deque[tuple[str, int, Answer[Result]]] = deque()
         held_bytes = 0
         most = max(_MIN_WINDOW_INPUTS, _WINDOW_BATCHES * self._handle.description["max_batch"])
         for named in self.expand(inputs):
             window.append(self._submit(named, options))
             held_bytes += window[-1][1]
-            while window and (len(window) >= most or held_bytes > _WINDOW_BYTES or window[0][2].done()):
+            while window and (len(window) >= most or held_bytes > _WINDOW_BYTES or window[0][2].done):
                 name, size, answer = window.popleft()
                 held_bytes -= size
                 yield _outcome(name, answer)
@@ -166,13 +166,13 @@ class Model:
             raise InputError(f"it holds {len(found)} inputs", place=str(data), hint="Use predict_many.")
         return found[0].read()
 
-    def _submit(self, named: NamedInput, options: Options) -> tuple[str, int, Future[Result]]:
+    def _submit(self, named: NamedInput, options: Options) -> tuple[str, int, Answer[Result]]:
         try:
             data = named.read()
             return named.name, _size_of(data), self._handle.submit(data, options)
         except ModelscopeError as error:
-            failed: Future[Result] = Future()
-            failed.set_exception(error)
+            failed: Answer[Result] = Answer()
+            failed.fail(error)
             return named.name, 0, failed
 
 
@@ -199,8 +199,8 @@ def _size_of(data: object) -> int:
     return len(data) if isinstance(data, (bytes, str)) else getattr(data, "nbytes", 0)
 
 
-def _outcome(name: str, answer: Future[Result]) -> Prediction:
+def _outcome(name: str, answer: Answer[Result]) -> Prediction:
     try:
-        return Prediction(name, result_of(answer))
+        return Prediction(name, answer.result())
     except ModelscopeError as error:
         return Prediction(name, error=error)
