@@ -37,8 +37,6 @@ def test_an_interrupted_run_leaves_nothing(runtime, tmp_path, ending, hook):
         stderr=subprocess.PIPE,
         text=True,
         env=os.environ | {"TMPDIR": str(scratch)},
-        # A shell starts background jobs with Ctrl-C ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     ) as process:
         host = next(line for line in process.stderr if line.startswith("hanging on")).split()[-1]
         process.send_signal(ending)
@@ -70,7 +68,6 @@ def test_a_ctrl_c_that_wakes_no_waiting_thread_is_still_noticed(warm, tmp_path, 
     manifest = write_model(tmp_path, **{hook.partition("(")[0]: hang})
     caller = f"""if True:
         import mlmodelscope, signal, sys, threading
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Thread(target=lambda: (input(), signal.raise_signal(signal.SIGINT))).start()
         with mlmodelscope.load(sys.argv[1], runtime="local", trust_code=True) as model:
             {call}
