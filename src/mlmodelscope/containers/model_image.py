@@ -1,7 +1,6 @@
 """A self-contained image: the predictor's image, then the weights, then the rest of the model."""
 
 import hashlib
-import io
 import json
 import re
 from pathlib import Path
@@ -12,6 +11,7 @@ from mlmodelscope.containers.docker_engine import LABEL, NOBODY, Image
 from mlmodelscope.containers.images import PredictorImage, predictor_image
 from mlmodelscope.containers.layer_archive import Content
 from mlmodelscope.containers.layers import EMPTY_GROUP, Builder, Layer
+from mlmodelscope.digests import hash_file
 from mlmodelscope.manifests.urls import public_url
 from mlmodelscope.predictor.bundle import Bundle
 from mlmodelscope.predictor.serving.config import ServerConfig
@@ -113,11 +113,10 @@ def _without_origins(value: object, key: str = "") -> object:
 
 
 def _hashes(content: Content) -> dict[str, str]:
-    hashes = {}
-    for name, source in content.items():
-        with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as stream:
-            hashes[name] = hashlib.file_digest(stream, "sha256").hexdigest()
-    return hashes
+    return {
+        name: hash_file(source) if isinstance(source, Path) else hashlib.sha256(source).hexdigest()
+        for name, source in content.items()
+    }
 
 
 def _labels(resolution: Resolution) -> dict[str, str]:
